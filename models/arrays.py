@@ -1,0 +1,67 @@
+"""Array types, and the flat name-to-array form in which every model is saved."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a row-wise loop, and keep the machine code on disk for the next start."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def vector_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered, so that they use SIMD."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", fastmath={"reassoc"})(function))
+
+
+class Saved(Protocol):
+    def export(self, whole: bool) -> Arrays:
+        """All that is needed to resume, or else what a serving copy needs since the last partial export."""
+
+    def load(self, arrays: Arrays) -> None:
+        """Take in a whole export when new, or the partial exports that followed it, in order."""
+
+
+def nest(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def part(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}/"
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+class Composite:
+    """Saved as the sum of its parts: other saved things, and arrays of fixed shape."""
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        raise NotImplementedError
+
+    def training_parts(self) -> Mapping[str, Saved | Array]:
+        """Parts that only training needs."""
+        return {}
+
+    def export(self, whole: bool) -> Arrays:
+        arrays: Arrays = {}
+        for name, member in {**self.parts(), **(self.training_parts() if whole else {})}.items():
+            arrays |= {name: member.copy()} if isinstance(member, np.ndarray) else nest(name, member.export(whole))
+        return arrays
+
+    def load(self, arrays: Arrays) -> None:
+        for name, member in {**self.parts(), **self.training_parts()}.items():
+            if isinstance(member, np.ndarray):
+                if name in arrays:
+                    member[...] = arrays[name]
+            elif own := part(name, arrays):
+                member.load(own)

@@ -1,0 +1,117 @@
+"""The candidate model: the next watch as a sampled softmax over all videos (Covington et al., 2016).
+
+P(video) is proportional to exp(user . video / temperature). Both are unit vectors, which the index needs.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from models.arrays import Array, Composite, Floats, Ints, Saved
+from models.config import CandidateConfig
+from models.dense import Optimiser, Perceptron, gradient_of, leaf, seeded
+from models.embeddings import Embeddings, field_bounds
+from models.table import mix
+
+_TEMPERATURE = 0.1
+_OWN_BOUNDS = field_bounds([1, 1])
+_ID_DROP_RATE = 0.2  # teaches the content to stand alone, as it must for a new video
+
+
+class Videos(NamedTuple):
+    own: Ints  # [videos, 2]: the keys of the video and of its age
+    content: Ints  # [videos, columns] of keys
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.sqrt((vectors * vectors).sum(1, keepdims=True) + np.float32(1e-12))
+    return scaled
+
+
+class CandidateModel(Composite):
+    """The first two user fields hold content keys: of recent watches, and of searches.
+
+    They start wired straight to the output, so an untrained model already matches users to videos by content.
+    """
+
+    def __init__(self, config: CandidateConfig, user_bounds: Ints, content_bounds: Ints, seed: int) -> None:
+        self._user_bounds, self._content_bounds = user_bounds, content_bounds
+        size = config.dimensions
+
+        def embeddings(scale: float, salt: int) -> Embeddings:
+            return Embeddings(
+                size,
+                config.max_rows,
+                min_count=2,
+                scale=scale,
+                rate=0.05,
+                damping=0.1,
+                seed=mix(seed, salt),
+                guess=True,
+            )
+
+        self._inputs = embeddings(size**-0.5, 2)
+        self._outputs = embeddings(0.1 * size**-0.5, 3)
+        prior = np.zeros(((len(user_bounds) - 1) * size + 1, size), np.float32)
+        prior[: 2 * size] = np.tile(np.eye(size), (2, 1))
+        with seeded(seed):
+            self._tower = Perceptron(prior, config.hidden_widths)
+        self._optimiser = Optimiser(self._tower, 0.002)
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        return {"inputs": self._inputs, "outputs": self._outputs, "tower": self._tower}
+
+    def training_parts(self) -> Mapping[str, Saved | Array]:
+        return {"optimiser": self._optimiser}
+
+    def user_vectors(self, users: Ints) -> Floats:
+        """With an example age of zero: what is popular now, not on average over the training window."""
+        return unit(self._tower.run(self._tower_inputs(users, np.zeros(len(users), np.float32))))
+
+    def video_vectors(self, videos: Videos) -> Floats:
+        return unit(self._video_sums(videos))
+
+    def learn(
+        self,
+        users: Ints,
+        ages: Floats,
+        weights: Floats,
+        videos: Videos,
+        log_chances: Floats,
+        random: np.random.Generator,
+    ) -> None:
+        """One step. `videos` are each user's next watch and then the shared negatives, drawn with `log_chances`."""
+        count = len(users)
+        ids = videos.own[:, 0]
+        own = videos.own.copy()
+        own[(random.random(len(own)) < _ID_DROP_RATE) & videos.content.any(1), 0] = 0
+        inputs, sums = leaf(self._tower_inputs(users, ages)), leaf(self._video_sums(Videos(own, videos.content)))
+
+        queries, vectors = normalize(self._tower.run(inputs), eps=0.05) / _TEMPERATURE, normalize(sums, eps=0.05)
+        correction = torch.tensor(log_chances)
+        positive = (queries * vectors[:count]).sum(1) - correction[:count]
+        negative = queries @ vectors[count:].T - correction[count:]
+        negative = negative.masked_fill(torch.from_numpy(ids[:count, None] == ids[None, count:]), -1e4)
+        loss = torch.cat([positive[:, None], negative], 1).logsumexp(1) - positive
+        loss.backward(torch.tensor(weights))  # type: ignore[no-untyped-call]
+
+        self._optimiser.step()
+        fields = gradient_of(inputs)[:, :-1].reshape(count, len(self._user_bounds) - 1, -1)
+        self._inputs.update(users, self._user_bounds, fields)
+        shared = gradient_of(sums)[:, None]
+        self._inputs.update(videos.content, self._content_bounds, shared.repeat(len(self._content_bounds) - 1, 1))
+        self._outputs.update(own, _OWN_BOUNDS, shared.repeat(2, 1))
+
+    def _tower_inputs(self, users: Ints, ages: Floats) -> Floats:
+        return np.concatenate([self._inputs.pool(users, self._user_bounds).reshape(len(users), -1), ages[:, None]], 1)
+
+    def _video_sums(self, videos: Videos) -> Floats:
+        own, content = (
+            self._outputs.pool(videos.own, _OWN_BOUNDS),
+            self._inputs.pool(videos.content, self._content_bounds),
+        )
+        sums: Floats = own.sum(1) + content.sum(1)
+        return sums

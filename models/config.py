@@ -1,0 +1,41 @@
+"""Sizes and rates of the models. Importing this does not import torch."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class RankerConfig(Config):
+    dimensions: int = Field(default=16, ge=1)
+    shared_width: int = Field(default=128, ge=1)
+    experts: int = Field(default=4, ge=1)
+    expert_width: int = Field(default=48, ge=1)
+    tower_width: int = Field(default=24, ge=1)
+    batch_size: int = Field(default=256, ge=1)
+    learning_rate: float = Field(default=0.002, gt=0)
+    min_count: int = Field(default=5, ge=1, le=255)
+    max_rows: int = Field(default=2_000_000, ge=100_000)
+
+
+class CandidateConfig(Config):
+    dimensions: int = Field(default=64, ge=2)
+    hidden_widths: tuple[int, ...] = (128,)
+    negatives: int = Field(default=512, ge=1)
+    epochs: int = Field(default=2, ge=1)
+    max_rows: int = Field(default=2_000_000, ge=100_000)
+
+
+class ScoreWeights(Config):
+    """Exponents of the predictions in the final score."""
+
+    click: float = Field(default=0.3, ge=0)
+    seconds: float = Field(default=0.7, ge=0)
+    completion: float = Field(default=0.0, ge=0)
+    like: float = Field(default=0.1, ge=0)
+    dislike: float = Field(default=2.0, ge=0)
+    share: float = Field(default=0.0, ge=0)
+    rating: float = Field(default=0.3, ge=0)
+    # Above zero, because it alone orders the lists of a site that sends no impressions.
+    next_watch: float = Field(default=0.15, gt=0)

@@ -1,0 +1,123 @@
+"""What the ranker predicts, how labels become gradients, and how predictions become one score.
+
+Every loss is linear in two numbers per row and objective, called `plus` and `minus`:
+
+    events      plus * softplus(-z) + minus * softplus(z), with plus = y and minus = 1 - y
+    watch time  the same, with plus = seconds / unit and minus = 1 on every row, so that e^z = E[seconds] / unit
+    rating      minus * z^2 / 2 - plus * z, with plus = the standardised rating and minus = 1
+
+So loss(new label) - loss(old label), which a correction trains on, is the loss of the difference in these numbers.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from models.arrays import Array, Composite, Floats, Saved
+from models.config import ScoreWeights
+
+OBJECTIVES = ("click", "seconds", "completion", "like", "dislike", "share", "rating")
+CLICK, SECONDS, COMPLETION, LIKE, DISLIKE, SHARE, RATING = range(len(OBJECTIVES))
+ENGAGEMENT = 2  # the first objectives: they depend on position, and have wide weights
+
+_LOSS_WEIGHTS = np.array([1, 0.5, 0.3, 0.3, 0.3, 0.3, 0.1], np.float32)
+_LONGEST = 100  # in units, so that one absurd watch can't wreck a step
+_HALF_TRUSTED = 100  # positives at which an objective has half of its weight in the score
+
+
+def sigmoid(logits: Floats) -> Floats:
+    chances: Floats = 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+    return chances
+
+
+class Objectives(Composite):
+    """Labels are [rows, objectives] in natural units, NaN where unknown. A row of NaN has no loss."""
+
+    def __init__(self) -> None:
+        self._totals = np.zeros((2, len(OBJECTIVES)))  # plus, minus
+        self._plays = np.zeros(2)  # count, seconds
+        self._ratings = np.zeros(3)  # count, sum, sum of squares
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        return {"totals": self._totals, "plays": self._plays, "ratings": self._ratings}
+
+    def learn(self, labels: Floats, former: Floats) -> tuple[Floats, Floats]:
+        """Take in labels that replace `former` ones. Returns plus and minus."""
+        for sign, rows in ((1, labels), (-1, former)):
+            seconds = rows[rows[:, SECONDS] > 0, SECONDS].astype(np.float64)
+            if self._plays[0] >= _HALF_TRUSTED:
+                seconds = np.minimum(seconds, _LONGEST * self._unit)
+            self._plays += sign * np.array([len(seconds), seconds.sum()])
+            ratings = rows[~np.isnan(rows[:, RATING]), RATING].astype(np.float64)
+            self._ratings += sign * np.array([len(ratings), ratings.sum(), ratings @ ratings])
+        terms = self._terms(labels) - self._terms(former)
+        self._totals += terms.sum(1)
+        return terms[0], terms[1]
+
+    def gradient(self, logits: Floats, plus: Floats, minus: Floats) -> Floats:
+        gradient = (plus + minus) * sigmoid(logits) - plus
+        gradient[:, RATING] = minus[:, RATING] * logits[:, RATING] - plus[:, RATING]
+        return (gradient * _LOSS_WEIGHTS).astype(np.float32)
+
+    def base_logits(self) -> Floats:
+        """The overall rates. The network learns the difference, so rare events are calibrated from the start."""
+        plus, minus = np.maximum(self._totals, 0)
+        base: Floats = np.log((plus + 0.5) / (minus + 1)).astype(np.float32)
+        base[RATING] = 0
+        return base
+
+    def predictions(self, logits: Floats) -> Floats:
+        """In the labels' units."""
+        predictions = sigmoid(logits)
+        predictions[:, SECONDS] = np.exp(np.clip(logits[:, SECONDS], -30, np.log(_LONGEST))) * self._unit
+        mean, spread = self._rating_scale
+        predictions[:, RATING] = mean + spread * logits[:, RATING]
+        return predictions
+
+    def reports(self) -> Array:
+        """How much evidence there is that the site reports each objective."""
+        reports: Array = np.maximum(self._totals[0], 0)
+        reports[SECONDS], reports[RATING] = self._plays[0], self._ratings[0]
+        return reports
+
+    def exponents(self, weights: ScoreWeights) -> Floats:
+        """An objective gains its weight as reports of it come in; one that is never reported has none."""
+        reports = self.reports()
+        trust = reports / (reports + _HALF_TRUSTED)
+        exponents = trust * [getattr(weights, name) for name in OBJECTIVES]
+        # Watch time includes the click chance, which stands in for it on a site that reports no seconds.
+        exponents[CLICK] += trust[CLICK] * (weights.seconds - exponents[SECONDS])
+        result: Floats = exponents.astype(np.float32)
+        return result
+
+    def log_score(self, logits: Floats, weights: ScoreWeights) -> Floats:
+        """The logarithm of the weighted product; a dislike enters as 1 - p."""
+        signed = logits.copy()
+        signed[:, DISLIKE] *= -1
+        factors = np.log(sigmoid(signed))
+        factors[:, SECONDS] = logits[:, SECONDS]
+        score: Floats = (factors * self.exponents(weights)).sum(1)
+        return score
+
+    @property
+    def _unit(self) -> float:
+        """The mean length of a play, which keeps the watch-time loss at the size of the others."""
+        return max(float(self._plays[1]), 0) / max(float(self._plays[0]), 1)
+
+    @property
+    def _rating_scale(self) -> tuple[float, float]:
+        _, mean, square = self._ratings / max(self._ratings[0], 1)
+        return float(mean), float(np.sqrt(max(square - mean * mean, 0))) or 1.0
+
+    def _terms(self, labels: Floats) -> Floats:
+        plus = labels.copy()
+        shown = ~np.isnan(labels[:, CLICK])
+        # A click without seconds counts as an average play; leaving it out would bias watch time down.
+        played = np.nan_to_num(labels[:, SECONDS] / max(self._unit, 1e-3), nan=1.0)
+        plus[:, SECONDS] = np.where(shown & (self._unit > 0), np.minimum(played, _LONGEST), np.nan)
+        plus[labels[:, CLICK] != 1, LIKE:] = np.nan
+        mean, spread = self._rating_scale
+        plus[:, RATING] = np.clip((plus[:, RATING] - mean) / spread, -5, 5)
+        minus = 1 - plus
+        minus[:, [SECONDS, RATING]] = 1
+        return np.where(np.isnan(plus), np.float32(0), np.stack([plus, minus]))

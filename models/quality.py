@@ -1,0 +1,39 @@
+"""Offline measures of predictions against outcomes."""
+
+import numpy as np
+
+from models.arrays import Array
+
+
+def auc(labels: Array, scores: Array) -> float:
+    """The chance that a positive outscores a negative; ties count half. NaN without both kinds."""
+    positives = int(labels.sum())
+    pairs = positives * (len(labels) - positives)
+    if not pairs:
+        return float("nan")
+    _, group, sizes = np.unique(scores, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(sizes) - (sizes - 1) / 2)[group]
+    return float((ranks[labels > 0].sum() - positives * (positives + 1) / 2) / pairs)
+
+
+def log_loss(labels: Array, chances: Array) -> float:
+    chances = np.clip(chances.astype(np.float64), 1e-7, 1 - 1e-7)
+    return float(-np.log(np.where(labels > 0, chances, 1 - chances)).mean())
+
+
+def ndcg(labels: Array, scores: Array, slates: Array, depth: int = 10) -> Array:
+    """NDCG of each slate that has a click and more than one row. Slates are numbered from 0, rows in slate order.
+
+    Tied rows share their discounts, so the logged order earns nothing.
+    """
+    sizes = np.bincount(slates)
+    ranks = np.arange(len(slates)) - (np.cumsum(sizes) - sizes)[slates]
+    discounts = (ranks < depth) / np.log2(ranks + 2)
+    order = np.lexsort((-scores, slates))
+    ties = np.cumsum((ranks == 0) | (np.diff(scores[order], prepend=0) != 0)) - 1
+    shared = (np.bincount(ties, discounts) / np.bincount(ties))[ties]
+    gained = np.bincount(slates, labels[order] * shared)
+    ideal = np.bincount(slates, labels[np.lexsort((-labels, slates))] * discounts)
+    counted = (ideal > 0) & (sizes > 1)
+    values: Array = gained[counted] / ideal[counted]
+    return values

@@ -1,0 +1,167 @@
+"""Rows of numbers by 64-bit key: bounded, readable from kernels, and exported whole or as changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Array, Arrays, Floats, Ints, kernel
+
+_COLUMNS = ("keys", "stamps", "ints", "floats")
+
+
+@kernel
+def mix(a: int, b: int) -> int:
+    """The key of a pair of keys (SplitMix64's finaliser). Stored data depends on it."""
+    x = np.uint64(a) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(b)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(x ^ (x >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@kernel
+def new_slots(count: int) -> Ints:
+    """An empty hash map with room for `count` keys. A slot is (key, row + 1); key 0 stands for nothing."""
+    size = 8
+    while size < 2 * count:
+        size *= 2
+    return np.zeros((size, 2), np.int64)
+
+
+@kernel
+def probe(slots: Ints, key: int) -> int:
+    """The slot that holds `key`, or the free one where it belongs. Keys are hashes already."""
+    mask = len(slots) - 1
+    at = key & mask
+    while slots[at, 0] != key and slots[at, 0] != 0:
+        at = (at + 1) & mask
+    return at
+
+
+@kernel
+def find(slots: Ints, key: int) -> int:
+    """The row of `key`, or -1."""
+    row: int = slots[probe(slots, key), 1] - 1
+    return row
+
+
+@kernel
+def enter(slots: Ints, key: int, size: int) -> int:
+    """The row of `key`, which is `size` if the key is new."""
+    at = probe(slots, key)
+    if slots[at, 0] == 0:
+        slots[at, 0] = key
+        slots[at, 1] = size + 1
+    row: int = slots[at, 1] - 1
+    return row
+
+
+@kernel
+def _find_all(slots: Ints, keys: Ints) -> Ints:
+    rows = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        rows[i] = find(slots, keys[i])
+    return rows
+
+
+@kernel
+def _admit(
+    slots: Ints, held: Ints, stamps: Ints, changed: Array, size: int, keys: Ints, stamp: int
+) -> tuple[Ints, int]:
+    rows = np.full(len(keys), -1, np.int64)
+    for i in range(len(keys)):
+        if keys[i] != 0:
+            row = rows[i] = enter(slots, keys[i], size)
+            size = max(size, row + 1)
+            held[row] = keys[i]
+            stamps[row] = stamp
+            changed[row] = True
+    return rows, size
+
+
+@kernel
+def index_keys(keys: Ints, room: int) -> Ints:
+    """A hash map from each key to its first place in `keys`."""
+    slots = new_slots(room)
+    for row in range(len(keys)):
+        if keys[row] != 0:
+            enter(slots, keys[row], row)
+    return slots
+
+
+class View(NamedTuple):
+    """What a kernel reads. It is valid until the table next admits a key."""
+
+    slots: Ints
+    ints: Ints
+    floats: Floats
+
+
+class Table:
+    """When full, it drops the rows with the lowest stamps. Row numbers then change, so hold keys instead."""
+
+    def __init__(self, capacity: int, ints: int = 0, floats: int = 0) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self.keys = np.zeros(0, np.int64)
+        self.stamps = np.zeros(0, np.int64)
+        self.ints = np.zeros((0, ints), np.int64)
+        self.floats = np.zeros((0, floats), np.float32)
+        self.changed = np.zeros(0, np.bool_)
+        self._evicted: list[Ints] | None = None  # gathered only once somebody follows the changes
+        self._rebuild(np.arange(0), 64)
+
+    def find(self, keys: Ints) -> Ints:
+        return _find_all(self.view.slots, keys)
+
+    def admit(self, keys: Ints, stamp: int) -> Ints:
+        """Rows for `keys`, zeroed if new, and marked as changed. Key 0 gets -1."""
+        if self.size + len(keys) > self.capacity:
+            self._evict(keys)
+        return self._insert(keys, stamp)
+
+    def export(self, whole: bool) -> Arrays:
+        rows = np.arange(self.size) if whole else np.flatnonzero(self.changed)
+        arrays = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        if not whole:
+            arrays["evicted"] = np.concatenate([np.zeros(0, np.int64), *(self._evicted or [])])
+            self.changed[rows] = False
+            self._evicted = []
+        return arrays
+
+    def load(self, arrays: Arrays) -> None:
+        if len(arrays.get("evicted", ())):
+            self._drop(self.find(arrays["evicted"]))
+        rows = self._insert(arrays["keys"], 0)
+        for name in _COLUMNS:
+            getattr(self, name)[rows] = arrays[name]
+        self.changed[rows] = False
+
+    def _insert(self, keys: Ints, stamp: int) -> Ints:
+        if self.size + len(keys) > len(self.keys):
+            self._rebuild(np.arange(self.size), max(min(2 * self.size, self.capacity), self.size + 2 * len(keys)))
+        rows, self.size = _admit(self.view.slots, self.keys, self.stamps, self.changed, self.size, keys, stamp)
+        return rows
+
+    def _evict(self, wanted: Ints) -> None:
+        rows = self.find(wanted)
+        excess = self.size + len(np.unique(wanted[(rows < 0) & (wanted != 0)])) - self.capacity
+        if excess <= 0:
+            return
+        # A sixteenth goes at once, which spreads the cost of the rebuild over many admissions.
+        oldest = np.argsort(self.stamps[: self.size], kind="stable")
+        doomed = oldest[~np.isin(oldest, rows)][: excess + self.capacity // 16]
+        if self._evicted is not None:
+            self._evicted.append(self.keys[doomed])
+        self._drop(doomed)
+
+    def _drop(self, rows: Ints) -> None:
+        self._rebuild(np.delete(np.arange(self.size), rows[rows >= 0]), len(self.keys))
+
+    def _rebuild(self, kept: Ints, room: int) -> None:
+        self.size = len(kept)
+        for name in (*_COLUMNS, "changed"):
+            old = getattr(self, name)
+            new = np.zeros((room, *old.shape[1:]), old.dtype)
+            new[: self.size] = old[kept]
+            setattr(self, name, new)
+        self.view = View(index_keys(self.keys[: self.size], room), self.ints, self.floats)
