@@ -1,0 +1,1 @@
+"""Events and the stages that turn them into user state, statistics and trained models."""

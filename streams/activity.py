@@ -1,0 +1,83 @@
+"""A user's recent activity as packed rows, oldest first: immutable, cheap to snapshot and readable by kernels."""
+
+import struct
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from models.arrays import Array
+
+CLICKED, PLAYED, LIKED, DISLIKED, SHARED = 1, 2, 4, 8, 16
+UNKNOWN = float("nan")
+
+
+class Viewing(NamedTuple):
+    """A user's latest viewing of a video."""
+
+    video: int
+    impression: int  # 0 if it came from elsewhere
+    ts: int  # of the last report
+    seconds: float = UNKNOWN
+    earlier: float = 0.0  # the longest viewing before this one; infinite if one had no seconds
+    flags: int = 0
+
+
+class Tile(NamedTuple):
+    """A shown video, and what came of it so far."""
+
+    video: int
+    impression: int
+    ts: int
+    surface: int
+    acted: int = 0  # the time of the last outcome
+    seconds: float = UNKNOWN
+    rating: float = UNKNOWN
+    flags: int = 0
+
+
+_Row = TypeVar("_Row", Viewing, Tile)
+
+
+class Packing(Generic[_Row]):
+    def __init__(self, row: type[_Row], codes: str) -> None:
+        self._row: type[_Row] = row
+        self._struct = struct.Struct("<" + codes)
+        self._dtype = np.dtype([(name, "<" + code) for name, code in zip(row._fields, codes, strict=True)])
+        self.size = self._struct.size
+
+    def pack(self, row: _Row) -> bytes:
+        return self._struct.pack(*row)
+
+    def array(self, rows: bytes) -> Array:
+        return np.frombuffer(rows, self._dtype)
+
+    def count(self, rows: bytes) -> int:
+        return len(rows) // self.size
+
+    def get(self, rows: bytes, index: int) -> _Row:
+        return self._row._make(self._struct.unpack_from(rows, index * self.size))
+
+    def last(self, rows: bytes, count: int) -> bytes:
+        return rows[-count * self.size :]
+
+    def splice(self, rows: bytes, start: int, stop: int, new: bytes = b"") -> bytes:
+        return b"".join((rows[: start * self.size], new, rows[stop * self.size :]))
+
+    def first_with(self, rows: bytes, *keys: int) -> int:
+        """The first row that holds these keys side by side, or -1. Keys are hashes: other bytes don't match."""
+        return rows.find(pack_keys(*keys)) // self.size
+
+    def last_with(self, rows: bytes, key: int, before: int) -> int:
+        return rows.rfind(pack_keys(key), 0, before * self.size) // self.size
+
+
+VIEWINGS = Packing(Viewing, "qqqffq")
+TILES = Packing(Tile, "qqqqqffq")
+
+
+def pack_keys(*keys: int) -> bytes:
+    return struct.pack(f"<{len(keys)}q", *keys)
+
+
+def unpack_keys(keys: bytes) -> Array:
+    return np.frombuffer(keys, "<i8")

@@ -1,0 +1,96 @@
+"""The catalog as numbers and keys, for features and rules. Each role builds its own from the listings."""
+
+import numpy as np
+
+from models.arrays import Array, Ints, kernel
+from models.embeddings import field_bounds
+from models.table import Table, View, find
+from streams.keys import Space, attr_keys, key_of, padded, tag_keys, video_key, word_keys
+from streams.records import Listing
+
+# A video's content keys: its channel, tags, title words and attributes.
+_WIDTHS = (1, 12, 8, 24)
+CONTENT_BOUNDS = field_bounds(_WIDTHS)
+CHANNEL, TAGS, WORDS, ATTRS, CONTENT = (int(bound) for bound in CONTENT_BOUNDS)
+PUBLISHED, EXPIRES, HIDDEN, LISTED = range(CONTENT, CONTENT + 4)
+DURATION = 0  # the one float; 0 if unknown
+UNDATED = -(2**62)
+
+_FRESH = 200
+_ANNOUNCED = 2**60  # added to a row's stamp
+
+
+@kernel
+def _showable(catalog: View, keys: Ints, today: int) -> Array:
+    slots, ints = catalog.slots, catalog.ints
+    allowed = np.zeros(len(keys), np.bool_)
+    for i in range(len(keys)):
+        row = find(slots, keys[i])
+        allowed[i] = row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
+    return allowed
+
+
+class Catalog:
+    def __init__(self, capacity: int) -> None:
+        self.table = Table(capacity, ints=CONTENT + 4, floats=1)
+        self._puts = 0
+        self._fresh = np.zeros(0, np.int64)
+        self._unsorted: list[int] = []
+
+    def __len__(self) -> int:
+        return self.table.size
+
+    def __contains__(self, key: int) -> bool:
+        return find(self.table.view.slots, key) >= 0
+
+    @property
+    def keys(self) -> Ints:
+        return self.table.keys[: self.table.size]
+
+    def put(self, listing: Listing) -> int:
+        """Returns the video's key."""
+        key = video_key(listing.video)
+        self._puts += 1
+        # When the table is full, videos that were only ever mentioned go first.
+        (row,) = self.table.admit(np.array([key]), self._puts + listing.announced * _ANNOUNCED)
+        groups = (
+            [key_of(Space.CHANNEL, listing.channel)] if listing.channel else [],
+            tag_keys(listing.tags or []),
+            word_keys(listing.title or ""),
+            attr_keys(Space.VIDEO_ATTR, listing.attrs),
+        )
+        self.table.ints[row] = [
+            *(key for keys, width in zip(groups, _WIDTHS, strict=True) for key in padded(keys, width)),
+            UNDATED if listing.published is None else listing.published,
+            -UNDATED if listing.expires is None else listing.expires,
+            listing.hidden,
+            listing.listed,
+        ]
+        self.table.floats[row, DURATION] = listing.duration or 0
+        self._unsorted.append(key)
+        if len(self._unsorted) > 10 * _FRESH:
+            self._sort_fresh()
+        return key
+
+    def first_mentioned(self, key: int) -> int:
+        """When an event first named a video that the catalog has not announced; 0 for an announced one."""
+        row = find(self.table.view.slots, key)
+        return 0 if self.table.stamps[row] >= _ANNOUNCED else int(self.table.ints[row, LISTED])
+
+    def showable(self, keys: Ints, today: int) -> Array:
+        """Which videos are known, not hidden, published and not expired."""
+        return _showable(self.table.view, keys, today)
+
+    def fresh(self) -> Ints:
+        """The latest videos by upload time, or else by first mention; newest first."""
+        if self._unsorted:
+            self._sort_fresh()
+        return self._fresh
+
+    def _sort_fresh(self) -> None:
+        rows = np.unique(self.table.find(np.array([*self._fresh, *self._unsorted])))
+        rows = rows[(rows >= 0) & (self.table.ints[rows, HIDDEN] == 0)]
+        published, listed = self.table.ints[rows, PUBLISHED], self.table.ints[rows, LISTED]
+        dates = np.where(published == UNDATED, listed, published)
+        self._fresh = self.table.keys[rows[np.lexsort((-rows, -dates))[:_FRESH]]]
+        self._unsorted = []

@@ -1,0 +1,43 @@
+"""Settings of the stages."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from models.config import CandidateConfig, Config, RankerConfig, ScoreWeights
+
+_UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(ms|s|m|h|d)", str(value).strip())
+    if not match:
+        raise ValueError(f"{value!r} is not a duration; give a number and a unit, such as 500ms, 10s, 5m, 2h or 1d")
+    return timedelta(**{_UNITS[match[2]]: float(match[1])})
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+
+
+def milliseconds(duration: timedelta) -> int:
+    return duration // timedelta(milliseconds=1)
+
+
+class StreamConfig(Config):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    join_window: Duration = Field(default=timedelta(minutes=5), gt=timedelta(0))
+    correction_horizon: Duration = timedelta(hours=6)
+    actions: dict[str, Literal["like", "dislike", "share"]] = Field(default_factory=dict)
+    watched_share: float = Field(default=0.5, ge=0)
+    retrain_watches: int = Field(default=5000, ge=1)
+    max_videos: int = Field(default=2_000_000, ge=10_000)
+    max_held_rows: int = Field(default=500_000, ge=1000)
+    max_statistics_rows: int = Field(default=4_000_000, ge=10_000)
+    max_together_videos: int = Field(default=200_000, ge=1000)
+    weights: ScoreWeights = ScoreWeights()
+    ranker: RankerConfig = RankerConfig()
+    candidates: CandidateConfig = CandidateConfig()

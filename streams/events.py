@@ -1,0 +1,217 @@
+"""The events that producers send, and their one validation."""
+
+import math
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+MAX_AHEAD = 3_600_000  # ms by which `ts` may lie after arrival
+MAX_ID_LENGTH = 1024
+MAX_SLATE = 1000
+MAX_ATTRS = 256
+_MILLISECONDS_FROM = 1e11
+_ACTIONS = ("like", "dislike", "share", "rating")
+
+_TEXT_OR_INTEGER = {"type": ["string", "integer"]}
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH, extra_json_schema=_TEXT_OR_INTEGER)]
+# Readers make these from a user, a video and a time.
+EventId = Annotated[str, Meta(min_length=1, max_length=4 * MAX_ID_LENGTH, extra_json_schema=_TEXT_OR_INTEGER)]
+Time = Annotated[
+    int,
+    Meta(
+        description="Epoch seconds, epoch milliseconds (from 1e11) or ISO 8601",
+        extra_json_schema={"type": ["number", "string"]},
+    ),
+]
+Seconds = Annotated[float, Meta(ge=0, le=1e7)]
+Text = Annotated[str, Meta(max_length=10_000)]
+Texts = Annotated[list[Text], Meta(max_length=1000)]
+Ordinal = Annotated[int, Meta(ge=0, le=1_000_000)]
+Value = (
+    Text
+    | bool
+    | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+    | Annotated[float, Meta(ge=-1e300, le=1e300)]
+    | Texts
+    | None
+)
+Attrs = Annotated[dict[Text, Value], Meta(max_length=MAX_ATTRS)]
+
+
+class InvalidEvent(ValueError):
+    pass
+
+
+class _Event(Struct, tag_field="type", tag=str.lower, kw_only=True, omit_defaults=True):
+    ts: Time | None = None
+    id: EventId | None = None
+
+
+class Video(_Event, kw_only=True):
+    """A patch to the catalog: absent keys stay and null clears."""
+
+    video: Id
+    channel: Id | UnsetType | None = UNSET
+    title: Text | UnsetType | None = UNSET
+    tags: Texts | UnsetType | None = UNSET
+    duration: Seconds | UnsetType | None = UNSET
+    published: Time | UnsetType | None = UNSET
+    expires: Time | UnsetType | None = UNSET
+    series: Id | UnsetType | None = UNSET
+    season: Ordinal | UnsetType | None = UNSET
+    episode: Ordinal | UnsetType | None = UNSET
+    attrs: Attrs | UnsetType | None = UNSET
+    hidden: bool | None = None
+
+
+class User(_Event, kw_only=True):
+    """A patch to a user's attributes."""
+
+    user: Id
+    attrs: Attrs | UnsetType | None = UNSET
+
+
+class Impression(_Event, kw_only=True):
+    """Videos shown to a user, in display order."""
+
+    id: EventId
+    user: Id
+    videos: Annotated[list[Id], Meta(min_length=1, max_length=MAX_SLATE)]
+    first_position: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    current: Id | None = None
+    context: Attrs | None = None
+    request: Id | None = None
+    arm: Id | None = None
+
+
+class Watch(_Event, kw_only=True):
+    """A viewing, or a report of its progress: `seconds` is the total so far."""
+
+    user: Id
+    video: Id
+    impression: EventId | None = None
+    seconds: Seconds | None = None
+    skipped: bool | None = None
+
+
+class Feedback(_Event, kw_only=True):
+    """A like, dislike, share or rating."""
+
+    user: Id
+    video: Id
+    action: Id
+    impression: EventId | None = None
+    value: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None
+
+
+class Search(_Event, kw_only=True):
+    """Words that a user searched for."""
+
+    user: Id
+    query: Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
+
+
+UserEvent = User | Impression | Watch | Feedback | Search
+Event = Video | UserEvent
+
+_TYPES: dict[str, type[Event]] = {
+    kind.__name__.lower(): kind for kind in (Video, User, Impression, Watch, Feedback, Search)
+}
+_ID_KEYS = frozenset({"id", "user", "video", "channel", "series", "impression", "current", "request", "arm"})
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def parse_time(value: object) -> int:
+    """Epoch milliseconds."""
+    try:
+        if isinstance(value, str):
+            try:
+                value = float(value)
+            except ValueError:
+                moment = datetime.fromisoformat(str(value).strip())
+                return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        if isinstance(value, int | float) and not isinstance(value, bool) and math.fabs(value) < 1e15:
+            return round(value if abs(value) >= _MILLISECONDS_FROM else value * 1000)
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidEvent(f"{str(value)[:60]!r} is not a time in epoch seconds, epoch milliseconds or ISO 8601")
+
+
+def spelled(value: object) -> object:
+    """An integer id means its decimal spelling."""
+    return str(value) if type(value) is int else value
+
+
+def normalise(raw: object) -> dict[str, Any]:
+    """The event's keys, with ids as text and times in milliseconds."""
+    if not isinstance(raw, dict):
+        raise InvalidEvent("an event must be a JSON object")
+    fields = {name: spelled(value) if name in _ID_KEYS else value for name, value in raw.items()}
+    if isinstance(videos := fields.get("videos"), list):
+        fields["videos"] = [spelled(video) for video in videos]
+    for name in ("ts", "published", "expires") if fields.get("type") == "video" else ("ts",):
+        if fields.get(name) is not None:
+            try:
+                fields[name] = parse_time(fields[name])
+            except InvalidEvent as error:
+                raise InvalidEvent(f"`{name}`: {error}") from None
+    return fields
+
+
+def validate(fields: dict[str, Any], arrival: int, actions: Mapping[str, str]) -> Event:
+    """The event with these normalised fields. `actions` maps a site's own feedback names to ours."""
+    name = fields.get("type")
+    if not isinstance(name, str) or name not in _TYPES:
+        raise InvalidEvent(f"`type` must be one of {', '.join(_TYPES)}, not {str(name)[:60]!r}")
+    try:
+        event = msgspec.convert(fields, _TYPES[name])
+    except msgspec.ValidationError as error:
+        raise InvalidEvent(str(error)) from None
+    if event.ts is not None and event.ts < 0:
+        raise InvalidEvent("`ts` is before 1970")
+    if event.ts is not None and event.ts > arrival + MAX_AHEAD:
+        raise InvalidEvent("`ts` is more than an hour in the future")
+    if isinstance(event, Feedback):
+        event.action = actions.get(event.action, event.action)
+        if event.action not in _ACTIONS:
+            known = ", ".join([*_ACTIONS, *actions])
+            raise InvalidEvent(
+                f"`action` {event.action[:60]!r} is not one of {known}; the `actions` setting adds names"
+            )
+        if event.action == "rating" and event.value is None:
+            raise InvalidEvent("a rating needs a `value`")
+    return event
+
+
+def decode_json(data: bytes | str | msgspec.Raw, shape: Any = Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidEvent(f"not valid JSON: {error}") from None
+
+
+def as_json(event: Event) -> bytes:
+    """Times are written so that they read back the same: milliseconds near 1970 would pass for seconds."""
+    fields = msgspec.to_builtins(event)
+    for name in ("ts", "published", "expires"):
+        if fields.get(name) is not None and abs(fields[name]) < _MILLISECONDS_FROM:
+            fields[name] /= 1000
+    return msgspec.json.encode(fields)
+
+
+def patch_attrs(attrs: Attrs, patch: Attrs | UnsetType | None) -> Attrs:
+    """Absent names stay and null clears. Past the limit, the names that were set longest ago go."""
+    if patch is UNSET:
+        return attrs
+    if patch is None:
+        return {}
+    merged = [item for item in attrs.items() if item[0] not in patch]
+    merged += [item for item in patch.items() if item[1] is not None]
+    return dict(merged[-MAX_ATTRS:])

@@ -1,0 +1,129 @@
+"""The keys that the models embed or weigh, in bags padded with 0."""
+
+import numpy as np
+
+from models.arrays import Array, Ints, kernel
+from models.embeddings import field_bounds
+from models.table import View, find, mix
+from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
+from streams.features.reactions import length_key
+from streams.trends import HOUR
+from streams.users import CONTEXT_KEYS, PROFILE_KEYS, SEARCH_KEYS
+
+_HISTORY = 50
+_RANKER_SEARCH_KEYS = 32
+_DESCRIBED, _DESCRIBING = 6, 12  # the tower sees this many content keys of that many recent watches
+_CROSSES = 12
+
+# History, device, user, current video, context with hour and weekday, attributes, searches.
+VIEWER_BOUNDS = field_bounds([_HISTORY, 1, 1, 1, CONTEXT_KEYS + 2, PROFILE_KEYS, _RANKER_SEARCH_KEYS])
+# The id, then the content.
+VIDEO_BOUNDS = np.concatenate([[0], CONTENT_BOUNDS + 1])
+# Content of recent watches, searches, history, the latest watch, attributes with the device.
+TOWER_BOUNDS = field_bounds([_DESCRIBED * _DESCRIBING, SEARCH_KEYS, _HISTORY, 1, PROFILE_KEYS + 1])
+
+
+@kernel
+def _fill(bag: Ints, bounds: Ints, field: int, keys: Ints) -> None:
+    """Put in as many of the last keys as fit."""
+    count = min(len(keys), bounds[field + 1] - bounds[field])
+    for k in range(count):
+        bag[0, bounds[field] + k] = keys[len(keys) - count + k]
+
+
+@kernel
+def _fill_history(bag: Ints, start: int, viewings: Array) -> None:
+    for k in range(min(len(viewings), _HISTORY)):
+        bag[0, start + k] = viewings[len(viewings) - 1 - k]["video"]
+
+
+@kernel
+def viewer_bag(
+    viewings: Array, searches: Ints, profile: Ints, context: Ints, user: int, device: int, current: int, now: int
+) -> Ints:
+    bounds = VIEWER_BOUNDS
+    bag = np.zeros((1, bounds[-1]), np.int64)
+    _fill_history(bag, bounds[0], viewings)
+    bag[0, bounds[1]], bag[0, bounds[2]], bag[0, bounds[3]] = device, user, current
+    for field, keys in enumerate((context, profile, searches)):
+        _fill(bag, bounds, 4 + field, keys)
+    bag[0, bounds[5] - 2] = mix(1, now // HOUR % 24)
+    bag[0, bounds[5] - 1] = mix(2, now // (24 * HOUR) % 7)
+    return bag
+
+
+@kernel
+def video_bags(videos: Ints, catalog: View) -> Ints:
+    slots, content = catalog.slots, catalog.ints
+    bags = np.zeros((len(videos), 1 + CONTENT), np.int64)
+    for i in range(len(videos)):
+        bags[i, 0] = videos[i]
+        row = find(slots, videos[i])
+        if row >= 0:
+            for column in range(CONTENT):
+                bags[i, 1 + column] = content[row, column]
+    return bags
+
+
+@kernel
+def _cross(kind: int, a: int, b: int) -> int:
+    return mix(a + kind, b) if a != 0 and b != 0 else 0
+
+
+@kernel
+def crosses(videos: Ints, viewings: Array, user: int, device: int, surface: int, current: int, catalog: View) -> Ints:
+    slots, content, durations = catalog.slots, catalog.ints, catalog.floats
+    keys = np.zeros((len(videos), _CROSSES), np.int64)
+    for i in range(len(videos)):
+        keys[i, 0] = _cross(0, videos[i], surface)
+        keys[i, 1] = _cross(1, videos[i], current)
+        for back in range(min(len(viewings), 3)):
+            keys[i, 2 + back] = _cross(2, videos[i], viewings[len(viewings) - 1 - back]["video"])
+        row = find(slots, videos[i])
+        if row >= 0:
+            length = length_key(durations[row, DURATION])
+            keys[i, 5] = _cross(3, user, content[row, CHANNEL])
+            keys[i, 6] = _cross(4, surface, length)
+            keys[i, 7] = _cross(5, device, length)
+            keys[i, 8] = _cross(6, surface, content[row, TAGS])
+            for k in range(3):
+                keys[i, 9 + k] = _cross(7, user, content[row, TAGS + k])
+    return keys
+
+
+@kernel
+def tower_bag(viewings: Array, searches: Ints, profile: Ints, device: int, current: int, catalog: View) -> Ints:
+    slots, content, bounds = catalog.slots, catalog.ints, TOWER_BOUNDS
+    bag = np.zeros((1, bounds[-1]), np.int64)
+    filled = 0
+    for back in range(0 if current else 1, min(len(viewings) + 1, _DESCRIBED + (current == 0))):
+        video = viewings[len(viewings) - back]["video"] if back else current
+        if bag[0, bounds[3]] == 0:
+            bag[0, bounds[3]] = video
+        row = find(slots, video)
+        if row < 0:
+            continue
+        stop = filled + _DESCRIBING
+        for column in range(CONTENT):
+            # Room is kept for title words and attributes, where a video has many tags.
+            if content[row, column] != 0 and filled < stop and not TAGS + 6 <= column < WORDS:
+                bag[0, filled] = content[row, column]
+                filled += 1
+    _fill(bag, bounds, np.int64(1), searches)  # type: ignore[arg-type]
+    _fill_history(bag, bounds[2], viewings)
+    _fill(bag, bounds, np.int64(4), profile)  # type: ignore[arg-type]
+    bag[0, -1] = device
+    return bag
+
+
+@kernel
+def ids_and_ages(videos: Ints, times: Ints, catalog: View) -> Ints:
+    """Each video's key, and one for its age at its time, in doublings."""
+    slots, dates = catalog.slots, catalog.ints
+    keys = np.zeros((len(videos), 2), np.int64)
+    for i in range(len(videos)):
+        keys[i, 0] = videos[i]
+        row = find(slots, videos[i])
+        if row >= 0 and dates[row, PUBLISHED] != UNDATED:
+            keys[i, 1] = mix(3, int(np.log2(1 + max(times[i] - dates[row, PUBLISHED], 0) / (6 * HOUR))))
+    return keys

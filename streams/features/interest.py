@@ -1,0 +1,249 @@
+"""Features from watches and the catalog alone. The blend uses just these; the ranker uses them with the rest.
+
+They are logarithms and shares of about unit size, and 0 where there is nothing to go by.
+"""
+
+import numpy as np
+
+from models.arrays import Array, Floats, Ints, kernel
+from models.table import View, enter, find, index_keys, new_slots
+from streams.activity import DISLIKED
+from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
+from streams.together import FLOOR, MASS, NEIGHBOURS, SMOOTHING
+from streams.trends import EVERYTHING, FIRST, HALF_LIVES, HOUR, LAST, decay
+
+# Each name with its weight in the blend before any learning.
+POPULARITY = {
+    "trend_1h": 0.0,
+    "trend_12h": 0.3,
+    "trend_3d": 0.8,
+    "trend_14d": 0.0,
+    "trend_120d": 0.2,
+    "since_first_watch": 0.0,
+    "since_last_watch": 0.0,
+    "newness": 0.5,
+    "duration": 0.0,
+}
+TOGETHER = {"together_recent": 1.0, "together_long": 0.5, "together_now": 0.5, "together_sources": 0.0}
+CONTENT_MATCH = {
+    "channel_watches": 0.5,
+    "channel_recency": 0.5,
+    "tags_long": 1.0,
+    "tags_recent": 1.0,
+    "tags_recency": 0.0,
+    "words_long": 0.0,
+    "words_recent": 0.5,
+    "attrs_long": 0.0,
+    "attrs_recent": 0.5,
+    "search_match": 2.0,
+    "current_match": 1.0,
+    "watched_recency": -2.0,
+}
+HABITS = {"user_watches": 0.0, "user_recency": 0.0, "user_popularity": 0.0, "user_newness": 0.0, "user_duration": 0.0}
+INTEREST = {**POPULARITY, **TOGETHER, **CONTENT_MATCH, **HABITS, "affinity": 1.0}
+
+_POPULARITY, _TOGETHER, _CONTENT_MATCH, _HABITS = len(POPULARITY), len(TOGETHER), len(CONTENT_MATCH), len(HABITS)
+_TREND_14D, _SINCE_FIRST_WATCH, _DURATION = 3, 5, 8
+_LONG, _RECENT, _COUNT, _RECENCY, _SEARCHED, _CURRENT = range(6)
+
+
+@kernel
+def recency(elapsed: int) -> float:
+    """1 for just now, falling with the logarithm of the time to about 0.5 after an hour and 0 after ten years."""
+    return float(max(1 - np.log1p(max(elapsed, 0) / 1000) / 20, 0))
+
+
+@kernel
+def popularity(videos: Ints, now: int, catalog: View, trends: View) -> Floats:
+    out = np.zeros((len(videos), _POPULARITY), np.float32)
+    slots, times, counts = trends.slots, trends.ints, trends.floats
+    listed, dates, durations = catalog.slots, catalog.ints, catalog.floats
+    # A count is measured against a thousandth of all watches, so that it means the same at any traffic.
+    scales = np.ones(len(HALF_LIVES))
+    everything = find(slots, EVERYTHING)
+    if everything >= 0:
+        for h, half_life in enumerate(HALF_LIVES):
+            scales[h] = 0.5 + counts[everything, h] * decay(now - times[everything, LAST], half_life) / 1000
+    for i in range(len(videos)):
+        row = find(slots, videos[i])
+        if row >= 0:
+            for h, half_life in enumerate(HALF_LIVES):
+                out[i, h] = np.log1p(counts[row, h] * decay(now - times[row, LAST], half_life) / scales[h]) / 2
+            out[i, _SINCE_FIRST_WATCH] = 3 * recency(now - times[row, FIRST])
+            out[i, _SINCE_FIRST_WATCH + 1] = 3 * recency(now - times[row, LAST])
+        row = find(listed, videos[i])
+        if row >= 0:
+            if dates[row, PUBLISHED] != UNDATED:
+                out[i, _DURATION - 1] = 3 * recency(now - dates[row, PUBLISHED])
+            out[i, _DURATION] = np.log1p(durations[row, DURATION]) / 4
+    return out
+
+
+@kernel
+def _weights(viewings: Array, now: int) -> Floats:
+    """Each viewing's weight in a long and in a recent view of the user's taste. Either column sums to at most 1."""
+    weights = np.zeros((len(viewings), 2), np.float32)
+    long = recent = 0.0
+    for j in range(len(viewings)):
+        if not viewings[j]["flags"] & DISLIKED:
+            back = len(viewings) - 1 - j
+            weights[j, _LONG] = 0.2 + decay(now - viewings[j]["ts"], 30 * 24 * HOUR)
+            weights[j, _RECENT] = 0.7**back * (0.1 + decay(now - viewings[j]["ts"], 6 * HOUR))
+            long += weights[j, _LONG]
+            recent += weights[j, _RECENT]
+    for j in range(len(viewings)):
+        weights[j, _LONG] /= long + 0.5
+        weights[j, _RECENT] /= recent + 0.3
+    return weights
+
+
+@kernel
+def watched_together(videos: Ints, viewings: Array, weights: Floats, current: int, together: View) -> Floats:
+    slots, neighbours, strengths = together.slots, together.ints, together.floats
+    places = index_keys(videos, 4 * len(videos))  # sparse, because most probes miss
+    sums = np.zeros((len(videos), _TOGETHER), np.float32)
+    count = len(viewings)
+    for j in range(count + 1):
+        row = find(slots, viewings[j]["video"] if j < count else current)
+        if row < 0:
+            continue
+        recent, long = (weights[j, _RECENT], weights[j, _LONG]) if j < count else (np.float32(1), np.float32(0))
+        is_latest = j == (count if current else count - 1)
+        scale = 1000 / (strengths[row, MASS] + SMOOTHING)
+        for k in range(NEIGHBOURS):
+            if neighbours[row, k] == 0:
+                break
+            i = find(places, neighbours[row, k])
+            if i >= 0:
+                share = (strengths[row, k] - strengths[row, FLOOR]) * scale
+                sums[i, 0] += recent * share
+                sums[i, 1] += long * share
+                sums[i, 2] += is_latest * share
+                sums[i, 3] += 1
+    out = np.zeros((len(videos), _TOGETHER), np.float32)
+    for i in range(len(videos)):
+        first = find(places, videos[i])  # a slate may hold a video twice
+        for column in range(_TOGETHER):
+            if sums[first, column] > 0:
+                out[i, column] = np.log1p(sums[first, column]) / 2
+    return out
+
+
+@kernel
+def _taste(
+    viewings: Array, weights: Floats, searches: Ints, current: int, now: int, catalog: View
+) -> tuple[Ints, Floats]:
+    """The user's activity by video, channel, tag, title word and attribute."""
+    listed, content = catalog.slots, catalog.ints
+    room = (len(viewings) + 1) * (CONTENT + 1) + len(searches)
+    slots, taste, size = new_slots(room), np.zeros((room + 1, 6), np.float32), 0  # row -1 stays zero, for misses
+    for j in range(len(viewings) + 1):
+        video = viewings[j]["video"] if j < len(viewings) else current
+        row = find(listed, video)
+        if row < 0:
+            continue
+        fresh = recency(now - viewings[j]["ts"]) if j < len(viewings) else 0.0
+        for column in range(CONTENT + 1):
+            key = content[row, column] if column < CONTENT else video
+            if key == 0:
+                continue
+            at = enter(slots, key, size)
+            size = max(size, at + 1)
+            if j == len(viewings):
+                taste[at, _CURRENT] = 1
+            else:
+                taste[at, _LONG] += weights[j, _LONG]
+                taste[at, _RECENT] += weights[j, _RECENT]
+                taste[at, _COUNT] += 1
+                taste[at, _RECENCY] = fresh
+    for j in range(len(searches)):
+        at = enter(slots, searches[j], size)
+        size = max(size, at + 1)
+        taste[at, _SEARCHED] = 0.85 ** (len(searches) - 1 - j)
+    return slots, taste
+
+
+@kernel
+def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View) -> Floats:
+    listed, content = catalog.slots, catalog.ints
+    out = np.zeros((len(videos), _CONTENT_MATCH), np.float32)
+    for i in range(len(videos)):
+        row = find(listed, videos[i])
+        if row < 0:
+            continue
+        at = find(slots, content[row, CHANNEL])
+        out[i, 0] = np.log1p(taste[at, _COUNT])
+        out[i, 1] = 2 * taste[at, _RECENCY]
+        searched, shared, total = 0.0, taste[at, _CURRENT], 1
+        for start, stop, column in ((TAGS, WORDS, 2), (WORDS, ATTRS, 5), (ATTRS, CONTENT, 7)):
+            long = recent = latest = 0.0
+            count = 0
+            while start + count < stop and content[row, start + count] != 0:
+                at = find(slots, content[row, start + count])
+                count += 1
+                long += taste[at, _LONG]
+                recent += taste[at, _RECENT]
+                latest = max(latest, taste[at, _RECENCY])
+                searched += taste[at, _SEARCHED]
+                shared += taste[at, _CURRENT]
+            total += count
+            out[i, column] = 2 * np.sqrt(long / max(count, 1))
+            out[i, column + 1] = 2 * np.sqrt(recent / max(count, 1))
+            if start == TAGS:
+                out[i, 4] = 2 * latest
+        out[i, 9] = np.sqrt(searched)
+        out[i, 10] = 2 * shared / total
+        out[i, 11] = 2 * taste[find(slots, videos[i]), _RECENCY]
+    return out
+
+
+@kernel
+def habits(viewings: Array, watches: int, now: int, catalog: View, trends: View) -> Floats:
+    out = np.zeros(_HABITS, np.float32)
+    out[0] = np.log1p(watches) / 2
+    first = max(len(viewings) - 20, 0)
+    videos = np.empty(len(viewings) - first, np.int64)
+    for j in range(first, len(viewings)):
+        videos[j - first] = viewings[j]["video"]
+        out[1] = 3 * recency(now - viewings[j]["ts"])
+    watched = popularity(videos, now, catalog, trends)
+    for j in range(len(videos)):
+        out[2] += watched[j, _TREND_14D] / len(videos)
+        out[3] += watched[j, _SINCE_FIRST_WATCH] / len(videos)
+        out[4] += watched[j, _DURATION] / len(videos)
+    return out
+
+
+@kernel
+def place(out: Floats, start: int, block: Floats) -> int:
+    """Copy a block of columns into `out`; a single row is repeated. Returns where the next block goes."""
+    for i in range(len(out)):
+        for column in range(block.shape[1]):
+            out[i, start + column] = block[min(i, len(block) - 1), column]
+    return start + int(block.shape[1])
+
+
+@kernel
+def interest(
+    videos: Ints,
+    viewings: Array,
+    searches: Ints,
+    current: int,
+    watches: int,
+    now: int,
+    affinity: Floats,
+    catalog: View,
+    trends: View,
+    together: View,
+) -> Floats:
+    """[videos, len(INTEREST)]."""
+    out = np.empty((len(videos), _POPULARITY + _TOGETHER + _CONTENT_MATCH + _HABITS + 1), np.float32)
+    weights = _weights(viewings, now)
+    slots, taste = _taste(viewings, weights, searches, current, now, catalog)
+    at = place(out, np.int64(0), popularity(videos, now, catalog, trends))  # type: ignore[arg-type]
+    at = place(out, at, watched_together(videos, viewings, weights, current, together))
+    at = place(out, at, content_match(videos, slots, taste, catalog))
+    at = place(out, at, habits(viewings, watches, now, catalog, trends).reshape(1, -1))
+    for i in range(len(videos)):
+        out[i, at] = 2 * affinity[i]
+    return out

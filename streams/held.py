@@ -1,0 +1,131 @@
+"""Shown slates with the features that they had then, kept until their labels can no longer change."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Array, Arrays, Floats, Ints, kernel, nest, part
+from models.objectives import CLICK, COMPLETION, DISLIKE, LIKE, OBJECTIVES, RATING, SECONDS, SHARE
+from models.ranker import Rows
+from models.table import View, find
+from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED, SHARED
+from streams.catalog import DURATION
+
+_OBJECTIVES = len(OBJECTIVES)
+
+
+@kernel
+def labels_of(tiles: Array, catalog: View) -> Floats:
+    slots, durations = catalog.slots, catalog.floats
+    labels = np.full((len(tiles), _OBJECTIVES), np.nan, np.float32)
+    for i in range(len(tiles)):
+        flags, seconds = tiles[i]["flags"], tiles[i]["seconds"]
+        labels[i, CLICK] = flags & CLICKED != 0
+        labels[i, SECONDS] = 0 if np.isnan(seconds) and not flags & CLICKED else seconds
+        row = find(slots, tiles[i]["video"])
+        if flags & PLAYED and row >= 0 and durations[row, DURATION] > 0 and not np.isnan(seconds):
+            labels[i, COMPLETION] = min(seconds / durations[row, DURATION], 1)
+        labels[i, LIKE] = flags & LIKED != 0
+        labels[i, DISLIKE] = flags & DISLIKED != 0
+        labels[i, SHARE] = flags & SHARED != 0
+        labels[i, RATING] = tiles[i]["rating"]
+    return labels
+
+
+def no_labels(count: int) -> Floats:
+    return np.full((count, _OBJECTIVES), np.nan, np.float32)
+
+
+class Slate(NamedTuple):
+    """Rows with labels: the ones trained so far while held, the ones to train on in a lesson."""
+
+    impression: int
+    now: int
+    rows: Rows
+    entities: Ints
+    labels: Floats
+    former: Floats  # in a lesson, the labels that are being replaced
+
+
+def export_slates(slates: Sequence[Slate]) -> Arrays:
+    if not slates:
+        return {}
+    impressions, times, rows, *columns = zip(*slates, strict=True)
+    arrays = {name: np.concatenate(column) for name, column in zip(Slate._fields[3:], columns, strict=True)}
+    return (
+        arrays | nest("rows", Rows.join(rows)._asdict()) | {"impression": np.array(impressions), "now": np.array(times)}
+    )
+
+
+def load_slates(arrays: Arrays) -> list[Slate]:
+    if not arrays:
+        return []
+    rows = Rows(**part("rows", arrays))
+    bounds = np.searchsorted(rows.slate, np.arange(len(rows.viewers) + 1))
+    slates = []
+    for at, (impression, now) in enumerate(zip(arrays["impression"].tolist(), arrays["now"].tolist(), strict=True)):
+        own = slice(bounds[at], bounds[at + 1])
+        single = rows.take(own)._replace(viewers=rows.viewers[at : at + 1], slate=rows.slate[own] - at)
+        slates.append(Slate(impression, now, single, *(arrays[name][own].copy() for name in Slate._fields[3:])))
+    return slates
+
+
+class Held:
+    """Past `capacity` rows, the oldest slates go first: they have usually closed, and only lose corrections."""
+
+    def __init__(self, capacity: int, keep: int) -> None:
+        self._slates: OrderedDict[int, Slate] = OrderedDict()
+        self._capacity, self._keep = capacity, keep
+        self._rows = 0
+
+    def get(self, impression: int) -> Slate | None:
+        return self._slates.get(impression)
+
+    def add(self, slate: Slate) -> None:
+        if slate.impression in self._slates:
+            self._drop(slate.impression)
+        self._slates[slate.impression] = slate
+        self._rows += len(slate.labels)
+        while True:
+            oldest = next(iter(self._slates.values()))
+            expired = oldest.now + self._keep < slate.now and not np.isnan(oldest.labels[0, CLICK])
+            if not expired and self._rows <= self._capacity:
+                return
+            self._drop(oldest.impression)
+
+    def export(self, whole: bool) -> Arrays:
+        return export_slates(list(self._slates.values()))
+
+    def load(self, arrays: Arrays) -> None:
+        for slate in load_slates(arrays):
+            self._slates[slate.impression] = slate
+            self._rows += len(slate.labels)
+
+    def _drop(self, impression: int) -> None:
+        self._rows -= len(self._slates.pop(impression).labels)
+
+
+class Lessons(list[Slate]):
+    """Closed and corrected rows that wait for a full batch."""
+
+    rows = 0
+
+    def add(self, lesson: Slate) -> None:
+        self.append(lesson)
+        self.rows += len(lesson.labels)
+
+    def take(self) -> tuple[Rows, Floats, Floats]:
+        """All of them as one batch: rows, labels and former labels."""
+        _, _, rows, _, labels, former = zip(*self, strict=True)
+        self.clear()
+        self.rows = 0
+        return Rows.join(rows), np.concatenate(labels), np.concatenate(former)
+
+    def export(self, whole: bool) -> Arrays:
+        return export_slates(self)
+
+    def load(self, arrays: Arrays) -> None:
+        for lesson in load_slates(arrays):
+            self.add(lesson)

@@ -1,0 +1,69 @@
+"""Keeps a user's viewings: one row per video, however many progress reports come and in whatever order."""
+
+import math
+
+from streams.activity import UNKNOWN, VIEWINGS, Viewing
+from streams.events import Watch
+from streams.users import UserState
+
+MAX_VIEWINGS = 1000
+_LONGEST_PAUSE = 1_800_000  # ms of silence after which a report starts a new viewing
+_FASTEST_PLAYBACK = 2
+
+
+def most(a: float, b: float) -> float:
+    """The larger of two numbers of seconds, either of which may be unknown."""
+    return b if math.isnan(a) or b > a else a
+
+
+def viewing_of(state: UserState, video: int) -> Viewing | None:
+    index = VIEWINGS.first_with(state.viewings, video)
+    return VIEWINGS.get(state.viewings, index) if index >= 0 else None
+
+
+def continues(viewing: Viewing, event: Watch, ts: int, named: int) -> bool:
+    """Whether the event reports on this viewing rather than on a new one. `named` is its impression, or 0."""
+    if named and viewing.impression:
+        return named == viewing.impression
+    elapsed = ts - viewing.ts
+    if event.seconds is None:
+        return -_LONGEST_PAUSE <= elapsed <= 0
+    gained = 1000 * (event.seconds - most(viewing.seconds, 0))
+    # Fewer seconds mean a restart if there was time to play them, and otherwise a report that was overtaken.
+    restarted = gained < -1000 and elapsed * _FASTEST_PLAYBACK > 1000 * event.seconds
+    return not restarted and abs(elapsed) <= _LONGEST_PAUSE + abs(gained)
+
+
+def merged(known: Viewing | None, report: Viewing, same: bool) -> Viewing:
+    """The row for a video after a report on the `same` viewing as the known one, or on another."""
+    if known is None:
+        return report
+    if same:
+        return known._replace(
+            impression=known.impression or report.impression,
+            ts=max(known.ts, report.ts),
+            seconds=most(known.seconds, report.seconds),
+        )
+    older, newer = (known, report) if known.ts <= report.ts else (report, known)
+    longest = math.inf if math.isnan(older.seconds) else older.seconds
+    return newer._replace(earlier=max(known.earlier, longest), flags=known.flags)
+
+
+def seconds_of(event: Watch) -> float:
+    return UNKNOWN if event.seconds is None else event.seconds
+
+
+def store(state: UserState, video: str, viewing: Viewing) -> None:
+    """Put the video's row in its place by time."""
+    rows = state.viewings
+    index = VIEWINGS.first_with(rows, viewing.video)
+    if index >= 0:
+        if VIEWINGS.get(rows, index).ts == viewing.ts:
+            state.viewings = VIEWINGS.splice(rows, index, index + 1, VIEWINGS.pack(viewing))
+            return
+        rows = VIEWINGS.splice(rows, index, index + 1)
+        del state.history[index]
+    index = int(VIEWINGS.array(rows)["ts"].searchsorted(viewing.ts, "right"))
+    state.viewings = VIEWINGS.last(VIEWINGS.splice(rows, index, index, VIEWINGS.pack(viewing)), MAX_VIEWINGS)
+    state.history.insert(index, video)
+    del state.history[:-MAX_VIEWINGS]

@@ -1,0 +1,65 @@
+"""Ids, words and attributes as 64-bit keys. Stored data depends on these staying as they are."""
+
+import math
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+from itertools import chain, zip_longest
+
+from xxhash import xxh3_64_intdigest
+
+from streams.events import Attrs, Value
+
+_LONGEST_VALUE = 100  # longer text is prose, which no two rows share
+# Scripts written without spaces give a word per character.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+
+
+class Space(IntEnum):
+    """The same text has a different key in each space."""
+
+    VIDEO = 1
+    USER = 2
+    CHANNEL = 3
+    WORD = 4  # tags, titles and searches, so that they match each other
+    VIDEO_ATTR = 5
+    USER_ATTR = 6
+    CONTEXT = 7
+    IMPRESSION = 8
+    EVENT = 9
+
+
+def key_of(space: Space, text: str) -> int:
+    return xxh3_64_intdigest(text.encode(), space) - 2**63 or 1
+
+
+def video_key(video: str) -> int:
+    return key_of(Space.VIDEO, video)
+
+
+def tag_keys(tags: Iterable[str]) -> list[int]:
+    return [key_of(Space.WORD, tag) for tag in dict.fromkeys(tag.casefold() for tag in tags)]
+
+
+def word_keys(text: str) -> list[int]:
+    return tag_keys(_WORD.findall(text))
+
+
+def _labels(value: Value) -> list[str]:
+    if value is None:
+        return []
+    if isinstance(value, str | list):
+        return [text for text in ([value] if isinstance(value, str) else value) if len(text) <= _LONGEST_VALUE]
+    if value == int(value) and abs(value) <= 32:
+        return [str(int(value))]
+    return [f"{'-' if value < 0 else '+'}~{math.floor(4 * math.log2(abs(value)))}"]  # steps of about a fifth
+
+
+def attr_keys(space: Space, attrs: Attrs) -> list[int]:
+    """One value of every name comes before any list's second, so a cut-off keeps as many names as it can."""
+    groups = [[f"{name}\0{label}" for label in _labels(attrs[name])] for name in sorted(attrs)]
+    return [key_of(space, text) for text in chain.from_iterable(zip_longest(*groups)) if text is not None]
+
+
+def padded(keys: list[int], width: int) -> list[int]:
+    return keys[:width] + [0] * (width - len(keys))

@@ -1,0 +1,88 @@
+"""The registry and one worker over a store: events in, one atomic commit out."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+from streams.config import StreamConfig
+from streams.events import Event, Video
+from streams.records import Listing, Record, Tick
+from streams.registry import Listings, Registry
+from streams.users import UserState
+from streams.worker import Fate, Progress, Users, Worker
+
+
+class StaleOffset(Exception):
+    """Somebody else has committed since this batch began."""
+
+    def __init__(self, began: int, stored: int) -> None:
+        super().__init__(f"the batch began at offset {began}, but the store is at {stored}")
+
+
+class Changes(NamedTuple):
+    began: int
+    progress: Progress
+    users: dict[str, UserState]
+    listings: dict[str, Listing]
+    outputs: list[Record]
+
+
+class Store(Users, Listings, Protocol):
+    def progress(self) -> Progress: ...
+
+    def commit(self, changes: Changes) -> None:
+        """All of it or none. Raises StaleOffset unless the stored offset is `changes.began`."""
+
+
+class Partition:
+    """After a failed commit its memory is ahead of the store: make a new one."""
+
+    def __init__(self, config: StreamConfig, store: Store) -> None:
+        self._store = store
+        self.progress = store.progress()
+        self._began = self.progress.offset
+        self._outputs: list[Record] = []
+        self._registry = Registry(store, self._outputs)
+        self._worker = Worker(config, store, self.progress, self._outputs)
+        self._latest_at_tick = self.progress.latest
+        self._ticked = False
+
+    def apply(self, events: Iterable[Event], arrival: int, rejected: int = 0) -> None:
+        self.progress.fates[Fate.REJECTED] += rejected
+        self.progress.offset += rejected
+        for event in events:
+            self.progress.offset += 1
+            self._registry.apply(event, arrival)
+            if isinstance(event, Video):
+                self.progress.fates[Fate.UNJOINED] += 1
+            else:
+                self._worker.apply(event, arrival)
+
+    def tick(self, elapsed: int, now: int) -> None:
+        """`elapsed` ms of wall time have passed. They count as idle if no event moved the time meanwhile."""
+        if self.progress.latest == self._latest_at_tick:
+            self._worker.idle(elapsed, now)
+        self._latest_at_tick = self.progress.latest
+        if self._outputs or not self._ticked:  # a quiet service writes nothing
+            self._emit_tick()
+
+    def finish(self) -> None:
+        """Close every window: the input has ended."""
+        self._worker.advance(2**62)
+        self._emit_tick()
+
+    def commit(self) -> list[Record]:
+        """Returns the records that it stored."""
+        if self.progress.offset == self._began:
+            return []
+        outputs, users, listings = self._outputs.copy(), self._worker.changed, self._registry.changed
+        self._store.commit(Changes(self._began, self.progress, users, listings, outputs))
+        self._began = self.progress.offset
+        if outputs:
+            self._ticked = isinstance(outputs[-1], Tick)
+        for gathered in (self._outputs, users, listings):
+            gathered.clear()
+        return outputs
+
+    def _emit_tick(self) -> None:
+        self.progress.offset += 1
+        self._outputs.append(Tick())

@@ -1,0 +1,1 @@
+"""Log files in several formats, as validated events in time order."""

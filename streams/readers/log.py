@@ -1,0 +1,98 @@
+"""Files as one log: every row validated, and the events sorted by time on disk, so that size doesn't matter."""
+
+import gzip
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+
+from streams.events import Event, InvalidEvent, User, Video, normalise, validate, wall_clock
+from streams.readers.formats import UnreadableFile, recognise
+
+_DATA_SUFFIXES = {".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".dat", ".data"}
+_NOTES = ("LICENSE", "README")
+_START, _END = -1, 2**62
+
+
+class Rejection(NamedTuple):
+    path: Path
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
+
+
+def data_files(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for the data files in it. Notes that come with a data set are passed over."""
+    files = []
+    for path in paths:
+        if path.is_dir():
+            found = sorted(
+                file for file in path.iterdir() if _DATA_SUFFIXES.intersection(map(str.lower, file.suffixes))
+            )
+            if not found:
+                raise UnreadableFile(f"{path}: the folder has no {', '.join(sorted(_DATA_SUFFIXES))} files")
+            files += [file for file in found if not file.name.startswith(".")]
+        else:
+            files.append(path)
+    return [file for file in files if not file.name.startswith(_NOTES)]
+
+
+def _with_id(fields: dict[str, Any]) -> dict[str, Any]:
+    """Rows get an id if they have none, so that reading a file twice changes nothing."""
+    if fields.get("id") is None and fields.get("ts") is not None and fields.get("type") not in ("video", "user"):
+        videos = fields.get("videos")
+        subject = videos[0] if isinstance(videos, list) and videos else fields.get("video", fields.get("query"))
+        fields["id"] = f"{fields.get('user')}:{subject}:{fields['ts']}"
+        if fields.get("type") == "feedback":  # a like and a share can come in the same millisecond
+            fields["id"] += f":{fields.get('action')}"
+    return fields
+
+
+class Log:
+    """Ties keep their input order, and catalog and user rows without a time come first.
+
+    Other rows without a time are rejected; in a `live` log they come last, to be stamped when they arrive.
+    """
+
+    def __init__(self, reject: Callable[[Rejection], None], actions: Mapping[str, str], live: bool = False) -> None:
+        self.count = 0
+        self._reject, self._actions, self._live = reject, actions, live
+        self._db = sqlite3.connect("")  # a temporary file, which the system removes however we end
+        self._db.execute("CREATE TABLE events (ts INTEGER, event BLOB)")
+
+    def add(self, path: Path, encoding: str = "utf-8-sig") -> None:
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        try:
+            with opener(path, "rt", encoding=encoding) as text:
+                self.count += self._db.executemany("INSERT INTO events VALUES (?, ?)", self._rows(path, text)).rowcount
+        except UnicodeError as error:
+            raise UnreadableFile(f"{path}: {error}; name the file's encoding, as in --encoding latin-1") from None
+        except (UnreadableFile, OSError, EOFError, LookupError, zlib.error) as error:
+            raise UnreadableFile(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+    def __iter__(self) -> Iterator[Event]:
+        decode = msgpack.Decoder(Event).decode
+        return (decode(event) for (event,) in self._db.execute("SELECT event FROM events ORDER BY ts, rowid"))
+
+    def _rows(self, path: Path, text: Any) -> Iterator[tuple[int, bytes]]:
+        source, now = recognise(path.name.lower(), text), wall_clock()
+        for line, row in source.rows:
+            try:
+                events = [validate(_with_id(normalise(raw)), now, self._actions) for raw in source.translate(row)]
+                yield from [(self._order(event), msgpack.encode(event)) for event in events]
+            except InvalidEvent as error:
+                self._reject(Rejection(path, line, str(error)))
+
+    def _order(self, event: Event) -> int:
+        if event.ts is not None:
+            return event.ts
+        if isinstance(event, Video | User):
+            return _START
+        if not self._live:
+            raise InvalidEvent("the row has no `ts`, which a replay needs")
+        return _END

@@ -1,0 +1,88 @@
+"""What the router and the workers hand to the learner, the retrainer and the API."""
+
+from msgspec import Struct
+
+from streams.events import Attrs
+
+
+class Viewer(Struct, array_like=True):
+    """All that features may know of a user and their request, as it was at `now`."""
+
+    user: int
+    now: int
+    viewings: bytes
+    tiles: bytes
+    searches: bytes  # word keys, oldest first
+    profile: bytes  # keys of the user's attributes
+    context: bytes  # keys of the request's context
+    impressions: int
+    watches: int
+    device: int
+    surface: int
+    current: int
+
+
+class _Record(Struct, array_like=True, tag=True):
+    pass
+
+
+class Listing(_Record):
+    """The whole of a video's catalog entry, so that applying it twice does no harm."""
+
+    video: str
+    listed: int  # when it was first mentioned
+    announced: bool = False
+    channel: str | None = None
+    title: str | None = None
+    tags: list[str] | None = None
+    duration: float | None = None
+    published: int | None = None
+    expires: int | None = None
+    series: str | None = None
+    season: int | None = None
+    episode: int | None = None
+    attrs: Attrs = {}
+    hidden: bool = False
+
+
+class Shown(_Record):
+    impression: int  # a key
+    viewer: Viewer
+    videos: bytes  # keys
+    first_position: int
+
+
+class Watched(_Record):
+    """The start of a viewing. `viewer` is from just before it."""
+
+    viewer: Viewer
+    video: int
+    seconds: float
+
+
+class Progressed(_Record):
+    user: int
+    video: int
+    seconds: float
+
+
+class Closed(_Record):
+    """An impression's tiles when its window ended."""
+
+    impression: int
+    tiles: bytes
+
+
+class Corrected(_Record):
+    """A tile that changed after its window ended."""
+
+    impression: int
+    place: int
+    tile: bytes
+
+
+class Tick(_Record):
+    """Wall time has passed: whoever waits for a full batch should go on with what it has."""
+
+
+Record = Listing | Shown | Watched | Progressed | Closed | Corrected | Tick

@@ -1,0 +1,52 @@
+"""Keeps the catalog's entries: applies `video` patches, and lists a video when it is first mentioned."""
+
+from typing import Protocol
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from streams.events import Event, Feedback, Impression, Video, Watch, patch_attrs
+from streams.records import Listing, Record
+
+_PATCHED = ("channel", "title", "tags", "duration", "published", "expires", "series", "season", "episode")
+_REMEMBERED = 200_000  # ids that need no look-up
+
+
+class Listings(Protocol):
+    def listing(self, video: str) -> Listing | None: ...
+
+
+class Registry:
+    def __init__(self, listings: Listings, outputs: list[Record]) -> None:
+        self.changed: dict[str, Listing] = {}
+        self._listings = listings
+        self._outputs = outputs
+        self._known: set[str] = set()
+
+    def apply(self, event: Event, arrival: int) -> None:
+        ts = arrival if event.ts is None else min(event.ts, arrival)
+        if isinstance(event, Video):
+            old = self._listing(event.video) or Listing(event.video, ts)
+            patch = {name: value for name in _PATCHED if (value := getattr(event, name)) is not UNSET}
+            hidden = old.hidden if event.hidden is None else event.hidden
+            self._put(replace(old, announced=True, attrs=patch_attrs(old.attrs, event.attrs), hidden=hidden, **patch))
+        elif isinstance(event, Watch | Feedback):
+            self._mention([event.video], ts)
+        elif isinstance(event, Impression):
+            self._mention(event.videos if event.current is None else [*event.videos, event.current], ts)
+
+    def _mention(self, videos: list[str], ts: int) -> None:
+        if len(self._known) > _REMEMBERED:
+            self._known.clear()
+        for video in videos:
+            if video not in self._known:
+                self._known.add(video)
+                if self._listing(video) is None:
+                    self._put(Listing(video, ts))
+
+    def _listing(self, video: str) -> Listing | None:
+        return self.changed.get(video) or self._listings.listing(video)
+
+    def _put(self, listing: Listing) -> None:
+        self.changed[listing.video] = listing
+        self._outputs.append(listing)

@@ -1,0 +1,54 @@
+"""One version of the candidate model with its index. A user's vector is only ever compared with its own version."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from models.arrays import Array, Composite, Floats, Ints, Saved
+from models.candidate import CandidateModel, Videos
+from models.index import Index
+from streams.activity import VIEWINGS, unpack_keys
+from streams.catalog import CONTENT_BOUNDS, Catalog
+from streams.config import StreamConfig
+from streams.features.bags import TOWER_BOUNDS, ids_and_ages, tower_bag, video_bags
+from streams.records import Viewer
+
+_CHUNK = 8192
+
+
+def user_inputs(viewer: Viewer, catalog: Catalog) -> Ints:
+    viewings, searches, profile = (
+        VIEWINGS.array(viewer.viewings),
+        unpack_keys(viewer.searches),
+        unpack_keys(viewer.profile),
+    )
+    return tower_bag(viewings, searches, profile, viewer.device, viewer.current, catalog.table.view)
+
+
+def video_inputs(videos: Ints, times: Ints, catalog: Catalog) -> Videos:
+    view = catalog.table.view
+    return Videos(ids_and_ages(videos, times, view), np.ascontiguousarray(video_bags(videos, view)[:, 1:]))
+
+
+class Retrieval(Composite):
+    def __init__(self, config: StreamConfig) -> None:
+        self.model = CandidateModel(config.candidates, TOWER_BOUNDS, CONTENT_BOUNDS, config.seed)
+        self.index = Index(config.candidates.dimensions)
+        self.tally = np.zeros(2, np.int64)  # retrainings; watches trained on
+
+    @property
+    def version(self) -> int:
+        return int(self.tally[0])
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        return {"model": self.model, "index": self.index, "tally": self.tally}
+
+    def user_vector(self, viewer: Viewer, catalog: Catalog) -> Floats:
+        vector: Floats = self.model.user_vectors(user_inputs(viewer, catalog))[0]
+        return vector
+
+    def add(self, videos: Ints, now: int, catalog: Catalog) -> None:
+        """Give these videos their vectors, from their content alone if they are new."""
+        for start in range(0, len(videos), _CHUNK):
+            chunk = videos[start : start + _CHUNK]
+            self.index.add(chunk, self.model.video_vectors(video_inputs(chunk, np.full(len(chunk), now), catalog)))

@@ -1,0 +1,129 @@
+"""The store of the embedded service: user state, the catalog and the log of records, in one SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import msgpack
+
+from streams.errors import StoredDataError
+from streams.partition import Changes, StaleOffset
+from streams.records import Listing, Record
+from streams.users import UserState
+from streams.worker import Progress
+
+FORMAT = 1
+READERS = ("learner", "retrainer")
+_RECORDS_PER_ROW = 256
+_SCHEMA = (
+    "CREATE TABLE users (id TEXT PRIMARY KEY, state BLOB NOT NULL, pending INTEGER NOT NULL)",
+    "CREATE INDEX pending_users ON users (pending) WHERE pending",
+    "CREATE TABLE videos (id TEXT PRIMARY KEY, listing BLOB NOT NULL)",
+    "CREATE TABLE log (stop INTEGER PRIMARY KEY, records BLOB NOT NULL)",  # stop: the offset after its last record
+    "CREATE TABLE progress (worker BLOB NOT NULL, log_end INTEGER NOT NULL)",
+    "CREATE TABLE readers (name TEXT PRIMARY KEY, read INTEGER NOT NULL, saved INTEGER NOT NULL)",
+)
+_decode_user = msgpack.Decoder(UserState).decode
+_decode_listing = msgpack.Decoder(Listing).decode
+_decode_records = msgpack.Decoder(list[Record]).decode
+
+
+class SqliteStore:
+    """One connection, for one thread at a time. A commit has reached the disk when it returns."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 67108864"):
+            self._db.execute(f"PRAGMA {pragma}")
+        with self._transaction():
+            (stored,) = self._db.execute("PRAGMA user_version").fetchone()
+            if stored == 0:
+                for statement in _SCHEMA:
+                    self._db.execute(statement)
+                self._db.execute("INSERT INTO progress VALUES (?, 0)", (msgpack.encode(Progress()),))
+                self._db.executemany("INSERT INTO readers VALUES (?, 0, 0)", [(name,) for name in READERS])
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+            elif stored != FORMAT:
+                raise StoredDataError(
+                    f"{path} has format {stored}, and this version of watchnext reads format {FORMAT}"
+                )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def user(self, user: str) -> UserState | None:
+        row = self._db.execute("SELECT state FROM users WHERE id = ?", (user,)).fetchone()
+        return _decode_user(row[0]) if row else None
+
+    def listing(self, video: str) -> Listing | None:
+        row = self._db.execute("SELECT listing FROM videos WHERE id = ?", (video,)).fetchone()
+        return _decode_listing(row[0]) if row else None
+
+    def listings(self) -> Iterator[Listing]:
+        return (
+            _decode_listing(listing) for (listing,) in self._db.execute("SELECT listing FROM videos ORDER BY rowid")
+        )
+
+    def deadlines(self) -> Iterator[tuple[int, str]]:
+        for user, state in self._db.execute("SELECT id, state FROM users WHERE pending"):
+            yield from ((deadline, user) for deadline in _decode_user(state).deadlines())
+
+    def progress(self) -> Progress:
+        return msgpack.decode(self._db.execute("SELECT worker FROM progress").fetchone()[0], type=Progress)
+
+    def commit(self, changes: Changes) -> None:
+        users = [(user, msgpack.encode(s), bool(s.windows or s.waiting)) for user, s in changes.users.items()]
+        listings = [(video, msgpack.encode(listing)) for video, listing in changes.listings.items()]
+        with self._transaction():
+            if (stored := self.progress().offset) != changes.began:
+                raise StaleOffset(changes.began, stored)
+            self._db.executemany(
+                "INSERT INTO users VALUES (?, ?, ?)"
+                " ON CONFLICT (id) DO UPDATE SET state = excluded.state, pending = excluded.pending",
+                users,
+            )
+            self._db.executemany(
+                "INSERT INTO videos VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET listing = excluded.listing", listings
+            )
+            end = self.log_end()
+            for start in range(0, len(changes.outputs), _RECORDS_PER_ROW):
+                records = changes.outputs[start : start + _RECORDS_PER_ROW]
+                end += len(records)
+                self._db.execute("INSERT INTO log VALUES (?, ?)", (end, msgpack.encode(records)))
+            self._db.execute("UPDATE progress SET worker = ?, log_end = ?", (msgpack.encode(changes.progress), end))
+
+    def log_end(self) -> int:
+        return int(self._db.execute("SELECT log_end FROM progress").fetchone()[0])
+
+    def read(self, offset: int) -> tuple[int, list[Record]]:
+        """Some records from `offset` on, with the offset of the first, which is later if the log was trimmed."""
+        rows = self._db.execute(
+            "SELECT stop, records FROM log WHERE stop > ? ORDER BY stop LIMIT 8", (offset,)
+        ).fetchall()
+        if not rows:
+            return offset, []
+        records = [record for _, packed in rows for record in _decode_records(packed)]
+        first = rows[-1][0] - len(records)
+        return max(offset, first), records[max(offset - first, 0) :]
+
+    def note_read(self, reader: str, offset: int) -> None:
+        self._db.execute("UPDATE readers SET read = ? WHERE name = ?", (offset, reader))
+
+    def note_saved(self, reader: str, offset: int) -> None:
+        """The reader will never need the records before `offset` again. Those that nobody needs are dropped."""
+        with self._transaction():
+            self._db.execute("UPDATE readers SET saved = ? WHERE name = ?", (offset, reader))
+            self._db.execute("DELETE FROM log WHERE stop <= (SELECT min(saved) FROM readers)")
+
+    def saved(self, reader: str) -> int:
+        return int(self._db.execute("SELECT saved FROM readers WHERE name = ?", (reader,)).fetchone()[0])
+
+    def lags(self) -> dict[str, int]:
+        return dict(self._db.execute("SELECT name, log_end - read FROM readers, progress"))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield

@@ -1,0 +1,58 @@
+"""Keeps a user's shown videos with their outcomes. They are features, and also the state of the join."""
+
+from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED, SHARED, TILES, Tile
+from streams.events import Feedback, Watch
+from streams.history import most, seconds_of
+from streams.users import RECENT_TILES, UserState
+
+MAX_TILES = 5000
+_FLAGS = {"like": (LIKED, DISLIKED), "dislike": (DISLIKED, LIKED), "share": (SHARED, 0), "rating": (0, 0)}
+
+
+def flags_after(flags: int, event: Feedback) -> int:
+    """A like takes a dislike back, and the other way round."""
+    sets, clears = _FLAGS[event.action]
+    return flags & ~clears | sets
+
+
+def with_outcome(tile: Tile, event: Watch | Feedback, ts: int) -> Tile:
+    acted = max(tile.acted, ts)
+    if isinstance(event, Watch):
+        flags = tile.flags | PLAYED | (0 if event.skipped else CLICKED)
+        return tile._replace(acted=acted, flags=flags, seconds=most(tile.seconds, seconds_of(event)))
+    rating = event.value if event.action == "rating" and event.value is not None else tile.rating
+    return tile._replace(acted=acted, flags=flags_after(tile.flags, event), rating=rating)
+
+
+def span(state: UserState, impression: int) -> range:
+    """The places of an impression's tiles; empty if they aren't held."""
+    first = TILES.first_with(state.tiles, impression)
+    last = TILES.last_with(state.tiles, impression, TILES.count(state.tiles))
+    return range(first, last + 1) if first >= 0 else range(0)
+
+
+def latest_open(state: UserState, video: int, ts: int) -> int:
+    """The latest impression that showed the video by `ts` and is still open, or 0."""
+    best = None
+    index = TILES.count(state.tiles)
+    while state.windows and (index := TILES.last_with(state.tiles, video, index)) >= 0:
+        tile = TILES.get(state.tiles, index)
+        if tile.ts <= ts and (best is None or tile.ts > best.ts) and is_open(state, tile.impression):
+            best = tile
+    return best.impression if best else 0
+
+
+def is_open(state: UserState, impression: int) -> bool:
+    return any(window.impression == impression for window in reversed(state.windows))
+
+
+def surplus(state: UserState, oldest_needed: int) -> range:
+    """The oldest impression's tiles if they may go: features don't need them, and nor does the join."""
+    count = TILES.count(state.tiles)
+    if count <= RECENT_TILES:
+        return range(0)
+    oldest = TILES.get(state.tiles, 0)
+    if count <= MAX_TILES and (oldest.ts >= oldest_needed or is_open(state, oldest.impression)):
+        return range(0)
+    places = span(state, oldest.impression)
+    return places if count - len(places) >= RECENT_TILES else range(0)

@@ -1,0 +1,103 @@
+"""Which videos are watched by the same people, close in time."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
+from models.index import top
+from models.table import Table, View, enter, find, new_slots
+from streams.activity import VIEWINGS
+from streams.records import Viewer
+from streams.trends import HOUR, decay
+
+NEIGHBOURS = 128  # per video: keys in the ints and weights in the floats, then the columns below
+_LAST = NEIGHBOURS  # int: when the row last decayed
+MASS, FLOOR = NEIGHBOURS, NEIGHBOURS + 1  # floats: all weight ever added; how much of a weight may be inherited
+SMOOTHING = 10.0
+
+_HALF_LIFE = 60 * 24 * HOUR
+_PAIRED = 20  # a watch pairs with this many before it
+_ASKED = 20  # viewings whose neighbours are candidates
+
+
+@kernel
+def _strengthen(ints: Ints, floats: Floats, row: int, key: int, weight: float, ts: int) -> None:
+    """Space-Saving (Metwally et al., 2005): a newcomer to a full row takes the weakest place and its weight."""
+    if ts - ints[row, _LAST] > HOUR:
+        factor = decay(ts - ints[row, _LAST], _HALF_LIFE)
+        for k in range(floats.shape[1]):
+            floats[row, k] *= factor
+        ints[row, _LAST] = ts
+    place = 0
+    for k in range(NEIGHBOURS):
+        if ints[row, k] == key or ints[row, k] == 0:
+            place = k
+            break
+        if floats[row, k] < floats[row, place]:
+            place = k
+    if ints[row, place] != key:
+        ints[row, place] = key
+        floats[row, FLOOR] = floats[row, place]
+    floats[row, place] += weight
+    floats[row, MASS] += weight
+
+
+@kernel
+def _pair(together: View, keys: Ints, rows: Ints, ts: int) -> None:
+    """The last key is the new watch."""
+    ints, floats = together.ints, together.floats
+    last = len(keys) - 1
+    for i in range(last):
+        if keys[i] != keys[last]:
+            weight = 1 / np.sqrt(last - i)
+            _strengthen(ints, floats, rows[i], keys[last], weight, ts)
+            _strengthen(ints, floats, rows[last], keys[i], weight, ts)
+
+
+@kernel
+def _neighbours(together: View, seeds: Ints) -> tuple[Ints, Floats]:
+    slots, ints, floats = together.slots, together.ints, together.floats
+    found = new_slots(len(seeds) * NEIGHBOURS)
+    keys, scores = np.zeros(len(seeds) * NEIGHBOURS, np.int64), np.zeros(len(seeds) * NEIGHBOURS, np.float32)
+    size = 0
+    for i in range(len(seeds)):
+        row = find(slots, seeds[i])
+        if row < 0:
+            continue
+        scale = 1 / (np.sqrt(len(seeds) - i) * (floats[row, MASS] + SMOOTHING))
+        for k in range(NEIGHBOURS):
+            if ints[row, k] == 0:
+                break
+            at = enter(found, ints[row, k], size)
+            size = max(size, at + 1)
+            keys[at] = ints[row, k]
+            scores[at] += (floats[row, k] - floats[row, FLOOR]) * scale
+    return keys[:size], scores[:size]
+
+
+def _recent(viewer: Viewer, count: int, then: int) -> Ints:
+    keys = VIEWINGS.array(VIEWINGS.last(viewer.viewings, count))["video"]
+    return np.concatenate([keys, [then]])
+
+
+class Together(Composite):
+    def __init__(self, capacity: int) -> None:
+        self.table = Table(capacity, ints=NEIGHBOURS + 1, floats=NEIGHBOURS + 2)
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        return {"table": self.table}
+
+    def count(self, viewer: Viewer, video: int) -> None:
+        if viewer.viewings:
+            keys = _recent(viewer, _PAIRED, video)
+            rows = self.table.admit(keys, viewer.now)
+            _pair(self.table.view, keys, rows, viewer.now)
+
+    def neighbours(self, video: int) -> tuple[Ints, Floats]:
+        """The videos watched with this one, and each one's share."""
+        return _neighbours(self.table.view, np.array([video]))
+
+    def candidates(self, viewer: Viewer, count: int) -> Ints:
+        keys, scores = _neighbours(self.table.view, _recent(viewer, _ASKED, viewer.current))
+        return keys[top(scores, count)]

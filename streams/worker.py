@@ -1,0 +1,249 @@
+"""Owns a partition's users: drops repeats, keeps their state, and joins impressions with their outcomes.
+
+It has no clock. Events and ticks move its time, so the same input always gives the same output.
+"""
+
+import heapq
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from streams import history, tiles
+from streams.activity import CLICKED, TILES, Tile, Viewing, pack_keys
+from streams.config import StreamConfig, milliseconds
+from streams.events import Feedback, Impression, Search, User, UserEvent, Watch
+from streams.keys import Space, key_of, video_key
+from streams.records import Closed, Corrected, Progressed, Record, Shown, Watched
+from streams.users import UserState, Waiting, Window
+
+_MAX_WAITING = 1000  # per user
+
+
+class Fate(StrEnum):
+    JOINED = "joined"
+    UNJOINED = "unjoined"
+    LATE = "late"
+    DUPLICATE = "duplicate"
+    REJECTED = "rejected"
+
+
+class Progress(Struct):
+    """A partition's clock and counts, committed together with its users."""
+
+    offset: int = 0  # inputs consumed
+    latest: int = 0  # the time of the latest impression or watch
+    watermark: int = 0  # that, plus idle time since
+    open_joins: int = 0
+    fates: dict[str, int] = field(default_factory=lambda: {fate.value: 0 for fate in Fate})
+
+
+class Users(Protocol):
+    def user(self, user: str) -> UserState | None: ...
+
+    def deadlines(self) -> Iterable[tuple[int, str]]:
+        """Every deadline of every user."""
+
+
+def impression_key(user: str, impression: str) -> int:
+    return key_of(Space.IMPRESSION, f"{len(user)}:{user}{impression}")
+
+
+class Worker:
+    """Its results gather in `outputs`, `changed` and `progress`, which the driver commits in one write."""
+
+    def __init__(self, config: StreamConfig, users: Users, progress: Progress, outputs: list[Record]) -> None:
+        self.progress = progress
+        self.outputs = outputs
+        self.changed: dict[str, UserState] = {}
+        self._users = users
+        self._window = milliseconds(config.join_window)
+        self._horizon = milliseconds(config.correction_horizon)
+        self._timers = sorted(users.deadlines())
+
+    def apply(self, event: UserEvent, arrival: int) -> None:
+        ts = arrival if event.ts is None else event.ts
+        state = self._state(event.user)
+        fate = self._repeat(state, event, ts)
+        if fate is None:
+            if isinstance(event, Impression | Watch):
+                # Capped, so that one fast clock can't make everybody else's events late.
+                self.progress.latest = max(self.progress.latest, min(ts, arrival))
+                self.advance(self.progress.latest)
+            fate = self._dispatch(state, event, ts)
+        if fate is not None:
+            self.progress.fates[fate] += 1
+
+    def idle(self, elapsed: int, now: int) -> None:
+        """Time moves on by the wall time that passed. It never jumps to `now`, which would make a backfill late."""
+        if self.progress.watermark:
+            self.advance(min(self.progress.watermark + elapsed, now))
+
+    def advance(self, watermark: int) -> None:
+        self.progress.watermark = max(self.progress.watermark, watermark)
+        while self._timers and self._timers[0][0] < watermark:
+            deadline, user = heapq.heappop(self._timers)
+            state = self._state(user)
+            for window in [window for window in state.windows if window.deadline <= deadline]:
+                self._close(state, window.impression)
+            for early in [early for early in state.waiting if early.deadline <= deadline]:
+                self._release(state, early, Fate.UNJOINED)
+
+    def _state(self, user: str) -> UserState:
+        if user not in self.changed:
+            self.changed[user] = self._users.user(user) or UserState()
+        return self.changed[user]
+
+    def _repeat(self, state: UserState, event: UserEvent, ts: int) -> Fate | None:
+        if event.id is None:
+            return None
+        key = key_of(Space.EVENT, f"{type(event).__name__}:{event.id}")
+        if key in state.seen:
+            return Fate.DUPLICATE
+        if event.ts is not None and ts <= state.seen.forgotten_ts < state.seen.newer_ts:
+            return Fate.LATE  # its id may have been forgotten, so it can't be told from a repeat
+        state.seen.add(key, ts)
+        return None
+
+    def _dispatch(self, state: UserState, event: UserEvent, ts: int) -> Fate | None:
+        if isinstance(event, User):
+            state.patch(event)
+            return Fate.UNJOINED
+        if isinstance(event, Search):
+            state.search(event)
+            return Fate.UNJOINED
+        fate: Fate | None
+        if isinstance(event, Impression):
+            fate = self._show(state, event, ts)
+        else:
+            named = 0 if event.impression is None else impression_key(event.user, event.impression)
+            react = (
+                self._watch(state, event, ts, named)
+                if isinstance(event, Watch)
+                else self._feed(state, event, ts, named)
+            )
+            fate = self._join(state, event, ts, *react)
+        state.latest = max(state.latest, ts)
+        return fate
+
+    def _deadline(self, user: str, ts: int) -> int | None:
+        """When a window that opens at `ts` ends; None if later events have passed that already."""
+        if ts + self._window < self.progress.latest:
+            return None
+        # If only idle time has passed it, the producer sends in bursts, and the outcomes are right behind.
+        deadline = self._window + (ts if ts + self._window >= self.progress.watermark else self.progress.watermark)
+        heapq.heappush(self._timers, (deadline, user))
+        self.progress.open_joins += 1
+        return deadline
+
+    def _now(self, ts: int) -> int:
+        return min(ts, self.progress.watermark)
+
+    def _show(self, state: UserState, event: Impression, ts: int) -> Fate:
+        impression = impression_key(event.user, event.id)
+        if tiles.span(state, impression):  # a repeat whose id was forgotten
+            return Fate.DUPLICATE
+        viewer = state.as_of(ts, impression).viewer(event.user, self._now(ts), event.context, event.current)
+        state.impressions += len(event.videos)
+        state.device = viewer.device
+        deadline = self._deadline(event.user, ts)
+        if deadline is None:
+            return Fate.LATE
+        videos = [video_key(video) for video in event.videos]
+        self.outputs.append(Shown(impression, viewer, pack_keys(*videos), event.first_position or 1))
+        state.windows.append(Window(deadline, impression))
+        state.tiles += b"".join([TILES.pack(Tile(video, impression, ts, viewer.surface)) for video in videos])
+
+        for early in [early for early in state.waiting if early.impression == impression]:
+            self._release(state, early, self._label(state, early.event, early.event.ts or ts, impression))
+        if state.latest > ts:
+            self._adopt(state, event, impression, ts)
+        while old := tiles.surplus(state, self.progress.watermark - self._window - self._horizon):
+            oldest = TILES.get(state.tiles, 0).impression
+            if tiles.is_open(state, oldest):
+                self._close(state, oldest)
+            state.tiles = TILES.splice(state.tiles, 0, len(old))
+        return Fate.JOINED
+
+    def _adopt(self, state: UserState, event: Impression, impression: int, ts: int) -> None:
+        """Join the watches that overtook this impression without naming it."""
+        for video in event.videos:
+            viewing = history.viewing_of(state, video_key(video))
+            if viewing and not viewing.impression and ts < viewing.ts <= ts + self._window:
+                history.store(state, video, viewing._replace(impression=impression))
+                self._label(state, Watch(user=event.user, video=video, seconds=viewing.seconds), viewing.ts, impression)
+
+    def _watch(self, state: UserState, event: Watch, ts: int, named: int) -> tuple[int, Watched | None]:
+        """Update the history. Returns the watch's impression, and its record if it starts a viewing."""
+        video = video_key(event.video)
+        known = history.viewing_of(state, video)
+        same = known is not None and history.continues(known, event, ts, named)
+        impression = named or (known.impression if known and same else tiles.latest_open(state, video, ts))
+        if event.skipped:
+            return impression, None
+        same = same or (known is not None and impression != 0 and known.impression == impression)
+        seconds, watched = history.seconds_of(event), None
+        place = TILES.first_with(state.tiles, video, impression) if impression and not same else -1
+        if same or (place >= 0 and TILES.get(state.tiles, place).flags & CLICKED):
+            self.outputs.append(Progressed(key_of(Space.USER, event.user), video, seconds))
+        else:
+            viewer = state.as_of(ts).viewer(event.user, self._now(ts))
+            viewer.tiles = b""  # they would give the watch away, and a site may have none
+            watched = Watched(viewer, video, seconds)
+            state.watches += 1
+        history.store(state, event.video, history.merged(known, Viewing(video, impression, ts, seconds), same))
+        return impression, watched
+
+    def _feed(self, state: UserState, event: Feedback, ts: int, named: int) -> tuple[int, None]:
+        video = video_key(event.video)
+        known = history.viewing_of(state, video)
+        if known:
+            history.store(state, event.video, known._replace(flags=tiles.flags_after(known.flags, event)))
+        return named or (known.impression if known else 0) or tiles.latest_open(state, video, ts), None
+
+    def _join(
+        self, state: UserState, event: Watch | Feedback, ts: int, impression: int, watched: Watched | None
+    ) -> Fate | None:
+        """None while the outcome waits for its impression."""
+        if not impression:
+            fate = Fate.UNJOINED
+        elif TILES.first_with(state.tiles, impression) >= 0:
+            fate = self._label(state, event, ts, impression)
+        elif event.impression is None or (deadline := self._deadline(event.user, ts)) is None:
+            fate = Fate.LATE
+        else:
+            if len(state.waiting) >= _MAX_WAITING:
+                self._release(state, state.waiting[0], Fate.UNJOINED)
+            state.waiting.append(Waiting(deadline, impression, event, watched))
+            return None
+        if watched:
+            self.outputs.append(watched)
+        return fate
+
+    def _label(self, state: UserState, event: Watch | Feedback, ts: int, impression: int) -> Fate:
+        place = TILES.first_with(state.tiles, video_key(event.video), impression)
+        if place < 0:
+            return Fate.UNJOINED
+        old = TILES.get(state.tiles, place)
+        new = tiles.with_outcome(old, event, ts)
+        state.tiles = TILES.splice(state.tiles, place, place + 1, TILES.pack(new))
+        if tiles.is_open(state, impression):
+            return Fate.JOINED
+        changed = TILES.pack(new._replace(acted=old.acted)) != TILES.pack(old)
+        if changed and old.ts + self._window + self._horizon >= self.progress.watermark:
+            self.outputs.append(Corrected(impression, place - tiles.span(state, impression).start, TILES.pack(new)))
+        return Fate.LATE
+
+    def _close(self, state: UserState, impression: int) -> None:
+        state.windows = [window for window in state.windows if window.impression != impression]
+        self.progress.open_joins -= 1
+        places = tiles.span(state, impression)
+        self.outputs.append(Closed(impression, state.tiles[places.start * TILES.size : places.stop * TILES.size]))
+
+    def _release(self, state: UserState, early: Waiting, fate: Fate) -> None:
+        state.waiting = [other for other in state.waiting if other is not early]
+        self.progress.open_joins -= 1
+        self.progress.fates[fate] += 1
+        if early.watched:
+            self.outputs.append(early.watched)
