@@ -1,0 +1,1 @@
+"""Candidate sources, ranking, rules and the HTTP API."""

@@ -1,0 +1,53 @@
+"""Rankings as JSON, and the cursor that leads to the next page."""
+
+import base64
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from fastapi import HTTPException, Response
+
+from models.objectives import OBJECTIVES
+from serving.directory import Entry
+from serving.recommender import Ranking
+from serving.schemas import MAX_LIST
+from streams.activity import pack_keys, unpack_keys
+from streams.knowledge import Knowledge
+
+
+def json_reply(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+def next_cursor(served: list[int]) -> str | None:
+    """A cursor is the keys of the videos served so far, so that the API need remember nothing."""
+    return base64.urlsafe_b64encode(pack_keys(*served)).decode().rstrip("=") if len(served) < MAX_LIST else None
+
+
+def served_before(cursor: str | None) -> list[int]:
+    try:
+        served: list[int] = unpack_keys(base64.urlsafe_b64decode(f"{cursor or ''}==")).tolist()
+    except ValueError:
+        raise HTTPException(422, "cursor: not one that this service gave out") from None
+    return served
+
+
+def list_reply(
+    knowledge: Knowledge,
+    ranking: Ranking,
+    entry_of: Callable[[int], Entry],
+    explain: bool = False,
+    cursor: str | None = None,
+) -> Response:
+    videos: list[dict[str, Any]] = []
+    for key, score in zip(ranking.keys.tolist(), ranking.scores.tolist(), strict=True):
+        entry = entry_of(key)
+        videos.append({"video": entry.video, "score": score} | ({"title": entry.title} if entry.title else {}))
+    if explain:
+        reported = knowledge.learned.ranker.objectives.reports() > 0
+        for at, video in enumerate(videos):
+            video["sources"] = [name for name, keys in (ranking.sources or {}).items() if ranking.keys[at] in keys]
+            predictions = [] if ranking.predictions is None else ranking.predictions[at].tolist()
+            video["predictions"] = {OBJECTIVES[o]: value for o, value in enumerate(predictions) if reported[o]}
+    return json_reply({"request": uuid.uuid4().hex, "videos": videos, "cursor": cursor, "model": knowledge.version})

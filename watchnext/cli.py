@@ -1,0 +1,175 @@
+"""The command line. Each command imports what it needs, so that `--help` doesn't wait for torch."""
+
+import logging
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streams.errors import Refusal
+
+app = typer.Typer(
+    help="A video recommender that learns from a live event stream.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Files = Annotated[list[Path], Argument(help="Log files, gzipped or not, or folders of them.", exists=True)]
+Config = Annotated[Path | None, Option("--config", envvar="WATCHNEXT_CONFIG", help="A TOML file of settings.")]
+JoinWindow = Annotated[str | None, Option(help="How long an impression waits for outcomes.", show_default="5m")]
+Seed = Annotated[int | None, Option(help="The same seed and events give the same models.", show_default="0")]
+Port = Annotated[int | None, Option(help="0 picks a free one.", show_default="8000")]
+Encoding = Annotated[str, Option(help="Of the files' text.")]
+
+
+def _moment(text: str | None, flag: str) -> int | None:
+    from streams.events import InvalidEvent, parse_time
+
+    try:
+        return None if text is None else parse_time(text)
+    except InvalidEvent as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    taken = [path.resolve() for path in inputs]
+    for path in outputs:
+        if not path.parent.is_dir() or path.is_dir():
+            raise Refusal(f"can't write {path}: it must name a file in a folder that exists")
+        if path.resolve() in taken:
+            raise Refusal(f"can't write {path}: this run already reads or writes it")
+        taken.append(path.resolve())
+
+
+@app.command()
+def demo(
+    port: Port = None,
+    duration: Annotated[float | None, Option(min=0, help="Stop after this many seconds.")] = None,
+    data: Annotated[
+        Path | None, Option(help="Keep the data in this new folder.", show_default="a temporary one")
+    ] = None,
+    seed: Seed = None,
+) -> None:
+    """Run the service with simulated viewers, and watch their lists improve."""
+    from watchnext.children import Child
+    from watchnext.serve import serve
+    from watchnext.settings import load_settings
+
+    if data and data.is_dir() and any(data.iterdir()):
+        raise Refusal(f"{data} is not empty, and simulated viewers must not mix with other data")
+    with TemporaryDirectory(prefix="watchnext-demo-") as scratch:
+        settings = load_settings(data=data or scratch, port=port, seed=seed, join_window="2s", retrain_watches=1000)
+        raise typer.Exit(serve(settings, lambda url: Child("watchnext.demo:run_viewers", url, settings.seed, duration)))
+
+
+@app.command()
+def serve(
+    data: Annotated[Path | None, Option(help="The folder for all state.", show_default="watchnext-data")] = None,
+    port: Port = None,
+    host: Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    join_window: JoinWindow = None,
+    seed: Seed = None,
+    config: Config = None,
+) -> None:
+    """Take events and serve lists over HTTP, learning all the while."""
+    from watchnext.serve import serve
+    from watchnext.settings import load_settings
+
+    raise typer.Exit(serve(load_settings(config, data=data, port=port, host=host, join_window=join_window, seed=seed)))
+
+
+@app.command()
+def replay(
+    files: Files,
+    predictions: Annotated[Path | None, Option(help="Write a Parquet row for each shown video.")] = None,
+    recommendations: Annotated[
+        Path | None, Option(help="Write a Parquet row with the top 100 before each watch.")
+    ] = None,
+    score_from: Annotated[str | None, Option(metavar="TS", help="Measures and files start at this time.")] = None,
+    freeze_at: Annotated[str | None, Option(metavar="TS", help="The models stop learning at this time.")] = None,
+    join_window: JoinWindow = None,
+    seed: Seed = None,
+    encoding: Encoding = "utf-8-sig",
+    config: Config = None,
+) -> None:
+    """Predict, then learn, over logs, and print quality and speed."""
+    from streams.readers.log import data_files
+    from watchnext import terminal
+    from watchnext.settings import load_settings
+
+    began = time.monotonic()
+    settings = load_settings(config, join_window=join_window, seed=seed)
+    start, freeze = _moment(score_from, "--score-from"), _moment(freeze_at, "--freeze-at")
+    _check_outputs([path for path in (predictions, recommendations) if path], data_files(files))
+    problems = terminal.Problems()
+    log = terminal.read_log(files, encoding, settings.actions, problems, live=False)
+
+    from watchnext.replay import Replay
+    from watchnext.scoring import Scoring
+    from watchnext.threads import use_one_thread
+
+    use_one_thread()
+    with Scoring(start or 0, predictions, recommendations) as scoring, terminal.progress_bar() as bar:
+        run = Replay(settings, scoring, freeze)
+        run.partition.apply([], 0, problems.count)
+        run.run(bar.track(log, log.count, description="Replaying"))
+    terminal.print_table(run.summary(time.monotonic() - began))
+
+
+@app.command()
+def send(
+    files: Files,
+    url: Annotated[str | None, Option(help="Of the service.", show_default="this machine, on the port")] = None,
+    port: Annotated[int | None, Option(show_default="8000")] = None,
+    encoding: Encoding = "utf-8-sig",
+    config: Config = None,
+) -> None:
+    """Send logs to a running service, in time order."""
+    from watchnext import terminal
+    from watchnext.send import send
+    from watchnext.settings import load_settings
+
+    settings = load_settings(config, port=port)
+    problems, accepted = terminal.Problems(), 0
+    log = terminal.read_log(files, encoding, settings.actions, problems, live=True)
+    with terminal.progress_bar() as bar:
+        task = bar.add_task("Sending", total=log.count)
+        for count, reasons in send(log, url or f"http://127.0.0.1:{settings.port}"):
+            accepted += count
+            for reason in reasons:
+                problems(reason)
+            bar.advance(task, count + len(reasons))
+    terminal.out.print(f"{accepted:,} events accepted, {problems.count:,} rejected")
+
+
+@app.command()
+def simulate(
+    file: Annotated[Path, Argument(help="A new JSON Lines file.")],
+    visits: Annotated[int, Option(min=1)] = 20_000,
+    days: Annotated[int, Option(min=1, max=3650, help="The log covers this many days, up to yesterday.")] = 7,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write a log of simulated viewers, to try `replay` and `send` on."""
+    import msgspec
+
+    from streams.events import wall_clock
+    from watchnext.simulator import DAY, World
+
+    stop = (wall_clock() // DAY - 1) * DAY
+    start = stop - days * DAY
+    with file.open("xb") as lines:
+        lines.writelines(msgspec.json.encode(event) + b"\n" for event in World(seed, start).log(visits, start, stop))
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("watchnext").setLevel(logging.INFO)
+    try:
+        app(prog_name="watchnext")
+    except (Refusal, OSError) as error:
+        sys.exit(f"error: {error}")

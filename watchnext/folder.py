@@ -1,0 +1,23 @@
+"""The layout of the embedded service's data folder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from streams.sqlite_store import SqliteStore
+
+
+class DataFolder(NamedTuple):
+    path: Path
+
+    @property
+    def models(self) -> Path:
+        return self.path / "models"
+
+    def store(self) -> SqliteStore:
+        return SqliteStore(self.path / "state.db")
+
+    def lock(self, role: str) -> FileLock:
+        """The system lets go of it when its process ends, however that happens."""
+        return FileLock(self.path / f"{role}.lock")

@@ -1,0 +1,81 @@
+"""The replay driver: the stages over a log in event time, in memory, retraining inline."""
+
+import copy
+from collections.abc import Iterable
+
+from serving.recommender import Ask, Recommender
+from serving.sources import gather
+from streams.config import StreamConfig
+from streams.events import Event, Impression, Watch
+from streams.knowledge import Knowledge
+from streams.learner import Learner
+from streams.memory_store import MemoryStore
+from streams.partition import Partition
+from streams.records import Listing, Record, Shown
+from streams.retrainer import Retrainer
+from streams.users import UserState
+from watchnext.scoring import LIST_LENGTH, Scoring
+
+
+class Replay:
+    def __init__(self, config: StreamConfig, scoring: Scoring, freeze_at: int | None = None) -> None:
+        self.store = MemoryStore()
+        self.partition = Partition(config, self.store)
+        self.knowledge = Knowledge(config)
+        self.learner = Learner(self.knowledge, gather, scoring)
+        self.retrainer = Retrainer(config, self.knowledge.retrieval)
+        self.recommender = Recommender(self.knowledge)
+        self._scoring, self._freeze_at = scoring, freeze_at
+
+    def run(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.apply(event)
+        self.partition.finish()
+        self.learner.consume(self.partition.commit())
+
+    def apply(self, event: Event) -> None:
+        ts = event.ts or 0
+        if self._freeze_at is not None and ts >= self._freeze_at:
+            self.learner.frozen = True
+        scored = ts >= self._scoring.start
+        before = copy.copy(self.store.user(event.user) or UserState()) if scored and isinstance(event, Watch) else None
+        self.partition.apply([event], ts)
+        records = self.partition.commit()
+
+        if before and isinstance(event, Watch):
+            after = self.store.user(event.user)
+            if after and after.watches > before.watches and self._scoring.wants_list():
+                # The learner has not seen the watch yet, so this is the list from just before it.
+                ranking = self.recommender.recommend(before, Ask(event.user, ts, ts), LIST_LENGTH)
+                self._scoring.listed(event, ranking.keys, self.recommender.directory)
+        if scored and isinstance(event, Impression):
+            for record in records:
+                if isinstance(record, Shown):
+                    self._scoring.shown(record.impression, event)
+        self._learn(records)
+
+    def summary(self, seconds: float) -> list[list[tuple[str, str, str]]]:
+        """Quality, fates and speed, as sections of (measure, value, what it was taken over)."""
+        fates, examples = self.partition.progress.fates, self.knowledge.learned.ranker.examples
+        events = sum(fates.values())
+        counts = [(f"Events {fate}", f"{count:,}", "") for fate, count in fates.items()]
+        if self.learner.dropped_rows:
+            counts.append(("Rows not trained", f"{self.learner.dropped_rows:,}", "raise max_held_rows"))
+        return [
+            [(name, f"{value:.4f}", over) for name, (value, over) in self._scoring.quality().items()],
+            [*counts, ("Examples trained", f"{examples:,}", "")],
+            [
+                ("Seconds", f"{seconds:.1f}", "reading included"),
+                ("Events a second", f"{events / seconds:,.0f}", f"{events:,} events"),
+            ],
+        ]
+
+    def _learn(self, records: list[Record]) -> None:
+        for record in records:
+            self.learner.consume((record,))
+            if isinstance(record, Listing):
+                self.recommender.directory.put(record)
+        if records and not self.learner.frozen:
+            self.retrainer.consume(records)
+            if self.retrainer.due:
+                self.knowledge.use(self.retrainer.retrain())

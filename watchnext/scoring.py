@@ -1,0 +1,142 @@
+"""Follows a replay's predictions and lists: measures their quality, and writes them to Parquet."""
+
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from models.arrays import Floats, Ints
+from models.objectives import CLICK, SECONDS
+from models.quality import auc, log_loss, ndcg
+from serving.directory import Directory
+from streams.events import Impression, Watch
+from streams.keys import video_key
+from streams.knowledge import Scores
+
+LIST_LENGTH = 100
+_ALL_LISTS_UNTIL = 1000  # without a file for them, lists are then made for every tenth watch only
+_PREDICTIONS = pa.schema(
+    [(name, pa.string()) for name in ("impression", "user", "video")]
+    + [(name, pa.int64()) for name in ("position", "ts")]
+    + [(name, pa.float32()) for name in ("p_click", "relevance", "expected_seconds", "score")]
+)
+_RECOMMENDATIONS = pa.schema(
+    [("id", pa.string()), ("user", pa.string()), ("ts", pa.int64()), ("videos", pa.list_(pa.string()))]
+)
+
+
+class _Parquet:
+    """The file takes its name only when it is whole, so a failed run leaves an earlier one as it was."""
+
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        self._path, self._partial = path, path.with_name(f"{path.name}.partial")
+        self._writer = pq.ParquetWriter(self._partial, schema)
+        self._rows: list[Sequence[Any]] = []
+
+    def add(self, *rows: Sequence[Any]) -> None:
+        self._rows += rows
+        if len(self._rows) >= 20_000:
+            self._flush()
+
+    def close(self, keep: bool) -> None:
+        self._flush()
+        self._writer.close()
+        if keep:
+            self._partial.replace(self._path)
+        else:
+            self._partial.unlink()
+
+    def _flush(self) -> None:
+        if self._rows:
+            self._writer.write_table(pa.table(list(zip(*self._rows, strict=True)), schema=self._writer.schema))
+            self._rows = []
+
+
+class Scoring:
+    def __init__(self, start: int = 0, predictions: Path | None = None, recommendations: Path | None = None) -> None:
+        self.start = start
+        self._predictions = _Parquet(predictions, _PREDICTIONS) if predictions else None
+        self._recommendations = _Parquet(recommendations, _RECOMMENDATIONS) if recommendations else None
+        self._unpredicted: dict[int, Impression] = {}
+        self._first_rows: dict[int, int] = {}
+        self._sizes = array("q")
+        self._p_click, self._relevance, self._expected, self._clicks, self._seconds = (array("f") for _ in range(5))
+        self._watches = 0
+        self._ranks = array("q")  # of each watched video in its list; LIST_LENGTH if absent
+
+    def __enter__(self) -> "Scoring":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        for file in (self._predictions, self._recommendations):
+            if file:
+                file.close(keep=failure is None)
+
+    def shown(self, impression: int, event: Impression) -> None:
+        self._unpredicted[impression] = event
+        self._first_rows[impression] = len(self._clicks)
+        self._sizes.append(len(event.videos))
+        for labels in (self._clicks, self._seconds):
+            labels.extend([0] * len(event.videos))
+
+    def predicted(self, impression: int, scores: Scores) -> None:
+        event = self._unpredicted.pop(impression, None)
+        if event is None:
+            return
+        columns = [
+            values.tolist()
+            for values in (scores.placed[:, CLICK], scores.unplaced[:, CLICK], scores.placed[:, SECONDS], scores.score)
+        ]
+        for kept, values in zip((self._p_click, self._relevance, self._expected), columns, strict=False):
+            kept.extend(values)
+        if self._predictions:
+            rows = enumerate(zip(event.videos, *columns, strict=True), event.first_position or 1)
+            self._predictions.add(*((event.id, event.user, video, at, event.ts, *rest) for at, (video, *rest) in rows))
+
+    def labelled(self, impression: int, place: int, labels: Floats) -> None:
+        if impression in self._first_rows:
+            for row, label in enumerate(labels.tolist(), self._first_rows[impression] + place):
+                self._clicks[row], self._seconds[row] = label[CLICK], label[SECONDS]
+
+    def wants_list(self) -> bool:
+        """Call it once for each scored viewing."""
+        self._watches += 1
+        return self._recommendations is not None or self._watches % 10 == 0 or self._watches <= _ALL_LISTS_UNTIL
+
+    def listed(self, event: Watch, keys: Ints, directory: Directory) -> None:
+        videos, watched = keys.tolist(), video_key(event.video)
+        self._ranks.append(videos.index(watched) if watched in videos else LIST_LENGTH)
+        if self._recommendations:
+            self._recommendations.add((event.id, event.user, event.ts, [directory[key].video for key in videos]))
+
+    def quality(self) -> dict[str, tuple[float, str]]:
+        """Each measure that the log allows, with what it was taken over."""
+        measures = {}
+        clicks, seconds, chances = np.array(self._clicks), np.array(self._seconds), np.array(self._p_click)
+        if len(clicks):
+            rows = f"{len(clicks):,} shown videos"
+            measures["AUC"] = auc(clicks, chances), rows
+            measures["Log loss"] = log_loss(clicks, chances), rows
+            if clicks.any():
+                measures["Clicks, predicted / actual"] = chances.sum() / clicks.sum(), rows
+            if np.nansum(seconds) > 0:
+                timed = np.where(np.isnan(seconds), seconds[seconds > 0].mean(), seconds)
+                measures["Seconds, predicted / actual"] = np.sum(self._expected) / timed.sum(), rows
+            gains = ndcg(clicks, np.array(self._relevance), np.repeat(np.arange(len(self._sizes)), self._sizes))
+            if len(gains):
+                measures["NDCG@10"] = gains.mean(), f"{len(gains):,} slates with a click"
+        ranks = np.array(self._ranks)
+        if len(ranks) < self._watches:  # an even sample: every tenth, from the start too
+            ranks = np.concatenate([ranks[9:_ALL_LISTS_UNTIL:10], ranks[_ALL_LISTS_UNTIL:]])
+        if len(ranks):
+            over = (
+                f"{len(ranks):,} watches"
+                if len(ranks) == self._watches
+                else f"{len(ranks):,} of {self._watches:,} watches"
+            )
+            measures |= {f"Recall@{depth}": ((ranks < depth).mean(), over) for depth in (10, LIST_LENGTH)}
+        return measures

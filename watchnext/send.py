@@ -1,0 +1,49 @@
+"""Posts events to a running service, in order and in batches."""
+
+from collections.abc import Iterable, Iterator
+
+import httpx
+
+from streams.errors import Refusal
+from streams.events import Event, as_json
+
+_BATCH_EVENTS, _BATCH_BYTES = 2000, 4 * 2**20
+
+
+class SendFailed(Refusal):
+    pass
+
+
+def _batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for event in map(as_json, events):
+        if len(batch) == _BATCH_EVENTS or (batch and size + len(event) > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(event)
+        size += len(event)
+    if batch:
+        yield batch
+
+
+def send(events: Iterable[Event], url: str) -> Iterator[tuple[int, list[str]]]:
+    """For each batch, how many events the service accepted, and why it rejected any others."""
+    sent = 0
+    try:
+        # No proxy from the environment: events say what people watch.
+        with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+            for batch in _batches(events):
+                body = b"[" + b",".join(batch) + b"]"
+                reply = client.post("/v1/events", content=body, headers={"content-type": "application/json"})
+                if reply.status_code not in (200, 400) or '"accepted"' not in reply.text:
+                    raise httpx.HTTPError(f"it answered {reply.status_code} {reply.text[:200]!r}")
+                receipt = reply.json()
+                sent += receipt["accepted"]
+                reasons = [f"{item['reason']}: {batch[item['index']][:200]!r}" for item in receipt["rejected"]]
+                yield receipt["accepted"], reasons
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise SendFailed(
+            f"sending to {url} stopped after {sent:,} events: {error}."
+            " It is safe to send the files again: rows with a time or an id count once."
+        ) from None

@@ -1,0 +1,69 @@
+"""Settings: flags, then WATCHNEXT_* variables, then a TOML file, then the defaults."""
+
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from streams.config import Duration, StreamConfig
+from streams.errors import Refusal
+
+
+class BadSettings(Refusal):
+    pass
+
+
+class Settings(StreamConfig):
+    data: Path = Path("watchnext-data")
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    allowed_hosts: list[str] = Field(default_factory=list)
+    checkpoint_every: Duration = Field(default=timedelta(minutes=1), gt=timedelta(0))
+    retrain_every: Duration = Field(default=timedelta(minutes=15), gt=timedelta(0))
+
+
+def load_settings(file: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None were not given."""
+    try:
+        written = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
+    except (OSError, ValueError) as error:
+        raise BadSettings(f"{file}: {getattr(error, 'strerror', None) or error}") from None
+
+    class Layered(BaseSettings, Settings):
+        model_config = SettingsConfigDict(env_prefix="WATCHNEXT_", env_nested_delimiter="__")
+
+        @classmethod
+        def settings_customise_sources(
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            dotenv_settings: PydanticBaseSettingsSource,
+            file_secret_settings: PydanticBaseSettingsSource,
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return init_settings, env_settings, InitSettingsSource(settings_cls, written)
+
+    try:
+        return Settings(**dict(Layered(**{name: value for name, value in flags.items() if value is not None})))
+    except SettingsError as error:
+        raise BadSettings(f"{error}: a list or table in a variable is written as JSON") from None
+    except ValidationError as error:
+        problems = (
+            f"setting `{'.'.join(map(str, problem['loc']))}`: "
+            + (
+                "there is no such setting"
+                if problem["type"] == "extra_forbidden"
+                else problem["msg"].removeprefix("Value error, ")
+            )
+            for problem in error.errors()
+        )
+        raise BadSettings("\n".join(problems)) from None

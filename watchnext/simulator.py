@@ -1,0 +1,177 @@
+"""A seeded world of viewers and videos whose true chances are known.
+
+Tastes drift, uploads lose their appeal, attention falls with position by device, and clickbait is clicked and then
+disliked. The player reports progress; some events come late, some twice, and some overtake their impression.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models.arrays import Array
+from watchnext.titles import CHANNEL_KINDS, TOPICS, subject, title
+
+DAY = 86_400_000
+ATTENTION = {"desktop": 0.5, "phone": 0.7, "tv": 0.9}  # a tile is looked at with chance position ** -this
+_TASTE_HALF_LIFE, _APPEAL_HALF_LIFE = 7, 2  # days
+_NEW_PER_DAY = 0.05  # of the first catalog
+_CLICKBAIT, _SEARCHING, _DELAYED, _REPEATED = 0.1, 0.1, 0.03, 0.02
+_VIDEO = np.dtype([("topic", int), ("quality", float), ("clickbait", bool), ("duration", float), ("published", int)])
+
+Json = dict[str, Any]
+
+
+def _sigmoid(x: Array) -> Array:
+    chances: Array = 1 / (1 + np.exp(-x))
+    return chances
+
+
+@dataclass
+class _Person:
+    taste: Array
+    device: str
+    seen_at: int
+    watched: list[int]
+
+
+class Visit(NamedTuple):
+    user: str
+    device: str
+    now: int
+    taste: Array  # with what they searched for raised
+    watched: list[int]
+
+
+class World:
+    """`day` is how many milliseconds a day lasts, so that a demo can show days in minutes."""
+
+    def __init__(self, seed: int, start: int, users: int = 500, videos: int = 2000, day: int = DAY) -> None:
+        self._random = random = np.random.default_rng(seed)
+        self._day, self._between_uploads = day, day / (_NEW_PER_DAY * videos)
+        self._next_upload = start + self._between_uploads
+        self._outbox: list[tuple[float, int, Json]] = []
+        self._serial = count()
+        self.videos = np.zeros(0, _VIDEO)
+        self._numbers: dict[str, int] = {}
+        for age in np.sort(random.exponential(day / _NEW_PER_DAY, videos))[::-1]:
+            self._upload(start, start - int(age))
+        devices = random.choice(list(ATTENTION), users).tolist()
+        self._people = [_Person(random.normal(size=len(TOPICS)), device, start, []) for device in devices]
+
+    def due(self, now: float) -> list[Json]:
+        """The events that have reached the service by now."""
+        events = []
+        while self._outbox and self._outbox[0][0] <= now:
+            events.append(heapq.heappop(self._outbox)[2])
+        return events
+
+    def arrive(self, now: int) -> Visit:
+        """Somebody opens the site, and may search before they see a list."""
+        random = self._random
+        while self._next_upload <= now:
+            self._upload(now, now)
+            self._next_upload += self._between_uploads
+        number = int(random.integers(len(self._people)))
+        person, user = self._people[number], f"viewer-{number}"
+        kept = 0.5 ** ((now - person.seen_at) / self._day / _TASTE_HALF_LIFE)
+        person.taste = kept * person.taste + np.sqrt(1 - kept**2) * random.normal(size=len(TOPICS))
+        person.seen_at = now
+        taste = person.taste.copy()
+        if random.random() < _SEARCHING:
+            topic = int(np.argmax(2 * taste + random.gumbel(size=len(TOPICS))))
+            taste[topic] += 1
+            self._post(now, {"type": "search", "ts": now, "user": user, "query": subject(topic, random)})
+        return Visit(user, person.device, now, taste, person.watched)
+
+    def truth(self, visit: Visit) -> tuple[Array, Array]:
+        """For every video: the chance of a click once it is looked at, and the mean share then watched."""
+        videos = self.videos
+        liking = visit.taste[videos["topic"]]
+        appeal = 0.5 ** (np.maximum(visit.now - videos["published"], 0) / self._day / _APPEAL_HALF_LIFE)
+        clicks = appeal * _sigmoid(1.5 * liking + 0.5 * videos["quality"] + 1.2 * videos["clickbait"] - 1)
+        clicks[visit.watched] *= 0.1
+        return clicks, _sigmoid(0.8 * liking + 0.7 * videos["quality"] - 3 * videos["clickbait"] - 0.3).clip(0.01, 0.99)
+
+    def worth(self, visit: Visit, videos: Sequence[str]) -> tuple[float, float, float]:
+        """The expected seconds watched from this list, from a random one and from the best one of its length."""
+        clicks, shares = self.truth(visit)
+        seconds, looked = clicks * shares * self.videos["duration"], self._looked(visit, len(videos))
+        best = np.sort(seconds)[::-1][: len(videos)]
+        return float(looked @ seconds[self.numbers(videos)]), float(looked.sum() * seconds.mean()), float(looked @ best)
+
+    def knows(self, video: str) -> bool:
+        return video in self._numbers
+
+    def numbers(self, videos: Sequence[str]) -> list[int]:
+        return [self._numbers[video] for video in videos]
+
+    def show(self, visit: Visit, videos: Sequence[str], request: str | None = None) -> None:
+        random, numbers = self._random, self.numbers(videos)
+        impression = f"e{next(self._serial)}"
+        event = {"type": "impression", "id": impression, "ts": visit.now, "user": visit.user, "videos": list(videos)}
+        self._post(visit.now, event | {"context": {"device": visit.device, "surface": "home"}, "request": request})
+        clicks, shares = self.truth(visit)
+        clicked = random.random(len(videos)) < self._looked(visit, len(videos)) * clicks[numbers]
+        for place in np.flatnonzero(clicked).tolist():
+            number = numbers[place]
+            visit.watched.append(number)
+            share = random.beta(6 * shares[number], 6 * (1 - shares[number]))
+            self._watch(
+                {"user": visit.user, "video": videos[place], "impression": impression}, number, share, visit.now
+            )
+
+    def log(self, visits: int, start: int, stop: int, slate: int = 10) -> Iterator[Json]:
+        """The events of a site that shows recent uploads at random, in the order in which they arrive."""
+        for now in np.linspace(start, stop, visits, dtype=np.int64).tolist():
+            visit = self.arrive(now)
+            recent = np.arange(len(self.videos))[-max(len(self.videos) // 5, slate) :]
+            self.show(visit, [f"video-{n}" for n in self._random.choice(recent, slate, replace=False)])
+            yield from self.due(now)
+        yield from self.due(np.inf)
+
+    def _looked(self, visit: Visit, length: int) -> Array:
+        looked: Array = np.arange(1, length + 1) ** -ATTENTION[visit.device]
+        return looked
+
+    def _after(self, ts: int, seconds: float) -> int:
+        return ts + 1 + int(1000 * seconds * self._day / DAY)
+
+    def _watch(self, about: Json, number: int, share: float, shown: int) -> None:
+        random, video = self._random, self.videos[number]
+        began, seconds = self._after(shown, random.uniform(2, 30)), round(float(share * video["duration"]), 1)
+        for so_far in sorted({min(seconds, 5.0), min(seconds, 120.0), seconds}):
+            ts = self._after(began, so_far)
+            self._post(ts, {"type": "watch", "ts": ts, "seconds": so_far} | about)
+        disliked = random.random() < (0.4 if video["clickbait"] else 0.01)
+        if disliked or (share > 0.7 and random.random() < 0.3):
+            self._post(ts, {"type": "feedback", "ts": ts, "action": "dislike" if disliked else "like"} | about)
+
+    def _upload(self, now: int, published: int) -> None:
+        random = self._random
+        topic, clickbait = int(random.integers(len(TOPICS))), bool(random.random() < _CLICKBAIT)
+        duration, about = round(random.lognormal(5.7, 0.4)), subject(topic, random)
+        video = f"video-{len(self.videos)}"
+        self._numbers[video] = len(self.videos)
+        event = {
+            "type": "video",
+            "ts": now,
+            "video": video,
+            "channel": f"{TOPICS[topic]} {random.choice(CHANNEL_KINDS)}",
+            "title": title(about, clickbait, random),
+            "tags": [TOPICS[topic], about],
+            "duration": duration,
+            "published": published,
+        }
+        heapq.heappush(self._outbox, (now, next(self._serial), event))
+        self.videos = np.append(self.videos, np.array((topic, random.normal(), clickbait, duration, published), _VIDEO))
+
+    def _post(self, ts: int, event: Json) -> None:
+        random = self._random
+        event.setdefault("id", f"e{next(self._serial)}")
+        arrival = self._after(ts, random.exponential(300)) if random.random() < _DELAYED else ts
+        for when in [arrival, self._after(arrival, 60)] if random.random() < _REPEATED else [arrival]:
+            heapq.heappush(self._outbox, (when, next(self._serial), event))
