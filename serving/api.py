@@ -9,6 +9,7 @@ from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from serving.backend import Backend, Unavailable
 from serving.directory import Entry
@@ -29,6 +30,13 @@ _EVENTS_BODY = {
         "application/json": {"schema": {"anyOf": [_EVENTS_SCHEMA, {"type": "array", "items": _EVENTS_SCHEMA}]}}
     },
 }
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # ids may hold slashes and line breaks
+
+
+register_url_convertor("text", _AnyText())
 
 
 def _route_class(metrics: Metrics) -> type[APIRoute]:
@@ -78,13 +86,13 @@ def _event_routes(router: APIRouter, backend: Backend) -> None:
         await backend.submit(accepted, arrival, len(rejected))
         return json_reply(Receipt(accepted=len(accepted), rejected=rejected).model_dump(), 200 if accepted else 400)
 
-    @router.delete("/v1/videos/{id:path}")
+    @router.delete("/v1/videos/{id:text}")
     async def hide(id: Id) -> dict[str, str | bool]:
         """Hide a video from every list, until a `video` event says `"hidden": false`."""
         await backend.submit([Video(video=id, hidden=True)], wall_clock())
         return {"video": id, "hidden": True}
 
-    @router.get("/v1/users/{id:path}", responses={404: {"model": Problem}})
+    @router.get("/v1/users/{id:text}", responses={404: {"model": Problem}})
     async def user(id: Id) -> UserReply:
         """What is held about a user."""
         state = backend.user(id)
@@ -139,12 +147,12 @@ def _list_routes(router: APIRouter, backend: Backend, metrics: Metrics) -> None:
         ranking = recommender.rank(*asked(request, request.context), request.videos)
         return list_reply(knowledge, ranking, lambda key: directory.get(key) or entries[key], request.explain)
 
-    @router.get("/v1/videos/{id:path}/similar", response_model=VideoList, responses={404: {"model": Problem}})
+    @router.get("/v1/videos/{id:text}/similar", response_model=VideoList, responses={404: {"model": Problem}})
     async def similar(id: Id, n: Annotated[int, Query(ge=1, le=MAX_LIST)] = 10) -> Response:
         """Videos like this one, by content and by being watched together."""
         if video_key(id) not in knowledge.catalog:
             raise HTTPException(404, "no event has mentioned this video")
-        return list_reply(knowledge, recommender.similar(id, backend.now(), wall_clock(), n), directory.__getitem__)
+        return list_reply(knowledge, recommender.similar(id, wall_clock(), n), directory.__getitem__)
 
 
 def _operating_routes(router: APIRouter, backend: Backend, metrics: Metrics) -> None:

@@ -80,10 +80,10 @@ class Recommender:
         keys = keys[catalog.showable(keys, ask.today) | (catalog.table.find(keys) < 0)]
         return self._order(viewer, self.knowledge.taste(viewer), keys, len(keys))
 
-    def similar(self, video: str, now: int, today: int, count: int) -> Ranking:
+    def similar(self, video: str, today: int, count: int) -> Ranking:
         """By the cosine of the videos' vectors, plus up to 1 for being watched together."""
         knowledge, key = self.knowledge, video_key(video)
-        knowledge.index_new_videos(now)
+        knowledge.index_new_videos()
         index = knowledge.retrieval.index
         vector = index.vector(key)
         neighbours, shares = knowledge.learned.together.neighbours(key)

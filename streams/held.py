@@ -73,7 +73,10 @@ def load_slates(arrays: Arrays) -> list[Slate]:
 
 
 class Held:
-    """Past `capacity` rows, the oldest slates go first: they have usually closed, and only lose corrections."""
+    """Past `capacity` rows the oldest slates go, losing only their corrections.
+
+    If the oldest is still open, the new slate is passed over instead: otherwise none would live to its close.
+    """
 
     def __init__(self, capacity: int, keep: int) -> None:
         self._slates: OrderedDict[int, Slate] = OrderedDict()
@@ -90,8 +93,12 @@ class Held:
         self._rows += len(slate.labels)
         while True:
             oldest = next(iter(self._slates.values()))
-            expired = oldest.now + self._keep < slate.now and not np.isnan(oldest.labels[0, CLICK])
-            if not expired and self._rows <= self._capacity:
+            full = self._rows > self._capacity
+            if np.isnan(oldest.labels[0, CLICK]):
+                if full:
+                    self._drop(slate.impression)
+                return
+            if not full and oldest.now + self._keep >= slate.now:
                 return
             self._drop(oldest.impression)
 

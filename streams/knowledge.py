@@ -63,14 +63,14 @@ class Knowledge:
         self.retrieval = retrieval
         self._unindexed += retrieval.index.missing(self.catalog.keys).tolist()
 
-    def index_new_videos(self, now: int) -> None:
+    def index_new_videos(self) -> None:
         if self._unindexed:
-            self.retrieval.add(np.array(self._unindexed), now, self.catalog)
+            self.retrieval.add(np.array(self._unindexed), self.catalog)
             self._unindexed = []
 
     def taste(self, viewer: Viewer) -> Floats:
         """The viewer's vector, with the index made ready to compare it with."""
-        self.index_new_videos(viewer.now)
+        self.index_new_videos()
         return self.retrieval.user_vector(viewer, self.catalog)
 
     def interest(self, viewer: Viewer, taste: Floats, videos: Ints) -> Floats:

@@ -45,7 +45,7 @@ class Learner(Composite):
         self._lessons = Lessons()
         self._unpredicted: list[Slate] = []
         self._groups = np.zeros((_GROUPS, _GROUP, len(INTEREST)), np.float32)
-        self._tally = np.zeros(2, np.int64)  # groups gathered; rows that closed after they were pushed out
+        self._tally = np.zeros(2, np.int64)  # groups gathered; closed rows that there had been no room to hold
 
     @property
     def dropped_rows(self) -> int:
@@ -65,9 +65,9 @@ class Learner(Composite):
                 case Watched():
                     self._watch(record)
                 case Closed():
-                    self._label(record.impression, 0, record.tiles)
+                    self._label(record.impression, 0, record.tiles, closing=True)
                 case Corrected():
-                    self._label(record.impression, record.place, record.tile)
+                    self._label(record.impression, record.place, record.tile, closing=False)
                 case Listing():
                     self.knowledge.put(record)
                 case Tick():
@@ -105,13 +105,13 @@ class Learner(Composite):
             self._observer.predicted(slate.impression, Scores(unplaced[own], placed[own], score[own]))
         self._unpredicted = []
 
-    def _label(self, impression: int, place: int, tiles: bytes) -> None:
+    def _label(self, impression: int, place: int, tiles: bytes, closing: bool) -> None:
         labels = labels_of(TILES.array(tiles), self.knowledge.catalog.table.view)
         slate = self._held.get(impression)
         if self._observer:
             self._observer.labelled(impression, place, labels)
         if slate is None:
-            self._tally[1] += len(labels)
+            self._tally[1] += closing * len(labels)
             return
         own = slice(place, place + len(labels))
         former, entities = slate.labels[own].copy(), slate.entities[own]

@@ -40,7 +40,6 @@ class Retrainer:
         self._examples: list[_Example] = []
         self._latest: dict[tuple[int, int], _Example] = {}
         self._listings = 0
-        self._now = 0
 
     @property
     def holds_watches(self) -> bool:
@@ -75,7 +74,6 @@ class Retrainer:
                     example = _Example(viewer.user, viewer.now, user_inputs(viewer, self.catalog), video, seconds)
                     self._examples.append(example)
                     self._latest[viewer.user, video] = example
-                    self._now = max(self._now, viewer.now)
                 case Progressed(user, video, seconds) if (user, video) in self._latest:
                     self._latest[user, video].seconds = most(self._latest[user, video].seconds, seconds)
 
@@ -84,10 +82,11 @@ class Retrainer:
         retrieval, catalog = self.retrieval, self.catalog
         if self._examples:
             self._train(np.random.default_rng([self._config.seed, retrieval.version]))
+        retrieval.tally[:2] += (1, len(self._examples))
+        retrieval.tally[2] = max([retrieval.tally[2], *(example.now for example in self._examples)])
         retrieval.index = Index(self._config.candidates.dimensions)
-        retrieval.add(catalog.keys[catalog.table.ints[: len(catalog), HIDDEN] == 0], self._now, catalog)
+        retrieval.add(catalog.keys[catalog.table.ints[: len(catalog), HIDDEN] == 0], catalog)
         retrieval.index.build(self._config.seed)
-        retrieval.tally += (1, len(self._examples))
         self._examples, self._latest, self._listings = [], {}, 0
         return retrieval
 

@@ -8,7 +8,7 @@ from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.candidate import CandidateModel, Videos
 from models.index import Index
 from streams.activity import VIEWINGS, unpack_keys
-from streams.catalog import CONTENT_BOUNDS, Catalog
+from streams.catalog import CONTENT_BOUNDS, LISTED, Catalog
 from streams.config import StreamConfig
 from streams.features.bags import TOWER_BOUNDS, ids_and_ages, tower_bag, video_bags
 from streams.records import Viewer
@@ -34,7 +34,7 @@ class Retrieval(Composite):
     def __init__(self, config: StreamConfig) -> None:
         self.model = CandidateModel(config.candidates, TOWER_BOUNDS, CONTENT_BOUNDS, config.seed)
         self.index = Index(config.candidates.dimensions)
-        self.tally = np.zeros(2, np.int64)  # retrainings; watches trained on
+        self.tally = np.zeros(3, np.int64)  # retrainings; watches trained on; the time of the last one
 
     @property
     def version(self) -> int:
@@ -47,8 +47,10 @@ class Retrieval(Composite):
         vector: Floats = self.model.user_vectors(user_inputs(viewer, catalog))[0]
         return vector
 
-    def add(self, videos: Ints, now: int, catalog: Catalog) -> None:
+    def add(self, videos: Ints, catalog: Catalog) -> None:
         """Give these videos their vectors, from their content alone if they are new."""
         for start in range(0, len(videos), _CHUNK):
             chunk = videos[start : start + _CHUNK]
-            self.index.add(chunk, self.model.video_vectors(video_inputs(chunk, np.full(len(chunk), now), catalog)))
+            # Not the time of this call, which differs between the learner and the API.
+            times = np.maximum(catalog.table.ints[catalog.table.find(chunk), LISTED], self.tally[2])
+            self.index.add(chunk, self.model.video_vectors(video_inputs(chunk, times, catalog)))

@@ -98,11 +98,12 @@ class SqliteStore:
 
     def read(self, offset: int) -> tuple[int, list[Record]]:
         """Some records from `offset` on, with the offset of the first, which is later if the log was trimmed."""
+        end = self.log_end()  # before the rows, or a commit in between would be skipped
         rows = self._db.execute(
             "SELECT stop, records FROM log WHERE stop > ? ORDER BY stop LIMIT 8", (offset,)
         ).fetchall()
         if not rows:
-            return offset, []
+            return max(offset, end), []
         records = [record for _, packed in rows for record in _decode_records(packed)]
         first = rows[-1][0] - len(records)
         return max(offset, first), records[max(offset - first, 0) :]

@@ -12,7 +12,7 @@ from streams.events import wall_clock
 from watchnext.simulator import Visit, World
 from watchnext.titles import TOPICS
 
-_DAY = 300_000  # ms
+_DAY = 30_000  # ms
 _VISITS_PER_SECOND = 80
 _FIRST_REPORT, _REPORT_EVERY = 1, 5  # seconds
 _BAR = 24

@@ -64,7 +64,7 @@ class Embedded:
             update()
         if retrieval := self._candidates.fetch():
             self._knowledge.use(retrieval)
-        self._knowledge.index_new_videos(self.now())
+        self._knowledge.index_new_videos()
 
     def close(self) -> None:
         self._reader.close()
@@ -150,5 +150,5 @@ class Embedded:
         for start in range(0, len(listings), _SLICE):
             for listing in listings[start : start + _SLICE]:
                 self.recommender.put(listing)
-            self._knowledge.index_new_videos(self.now())
+            self._knowledge.index_new_videos()
             await asyncio.sleep(0)

@@ -20,7 +20,7 @@ from watchnext.threads import use_one_thread
 
 _POLL = 0.05  # seconds
 _PUBLISH_EVERY = 0.5
-_QUIET = 2  # seconds without records, after which a checkpoint costs nothing
+_QUIET = 2  # seconds without records, after which a checkpoint holds nothing up
 
 
 class _Reader:
@@ -57,10 +57,10 @@ def run_learner(settings: Settings) -> None:
         reader = _Reader(folder.store(), "learner", publisher.offset, knowledge.put)
         stopping = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-        published = saved = publisher.offset
+        published = saved = reader.offset
         published_at = saved_at = busy_at = time.monotonic()
-        reader.note(saved=False)
-        last = False
+        reader.note(saved=True)
+        last, saving_took = False, 0.0
         while not last:
             last = stopping.is_set()
             if retrieval := candidates.fetch():
@@ -69,15 +69,15 @@ def run_learner(settings: Settings) -> None:
                 learner.consume(records)
                 busy_at = time.monotonic()
             now = time.monotonic()
-            checkpoint = reader.offset > saved and (
-                last or now - saved_at >= settings.checkpoint_every.total_seconds() or now - busy_at >= _QUIET
-            )
+            quiet = now - busy_at >= _QUIET and now - saved_at >= 50 * saving_took
+            overdue = now - saved_at >= settings.checkpoint_every.total_seconds()
+            checkpoint = reader.offset > saved and (last or quiet or overdue)
             if checkpoint or (reader.offset > published and now - published_at >= _PUBLISH_EVERY):
                 wrote = publisher.publish(reader.offset, checkpoint)
                 reader.note(saved=wrote)
                 published, published_at = reader.offset, time.monotonic()
                 if wrote:
-                    saved, saved_at = published, published_at
+                    saved, saved_at, saving_took = published, published_at, published_at - now
 
 
 def run_retrainer(settings: Settings) -> None:

@@ -18,7 +18,7 @@ from streams.keys import video_key
 from streams.knowledge import Scores
 
 LIST_LENGTH = 100
-_ALL_LISTS_UNTIL = 1000  # without a file for them, lists are then made for every tenth watch only
+_ALL_LISTS_UNTIL = 30_000  # without a file for them, lists are then made for every tenth watch only
 _PREDICTIONS = pa.schema(
     [(name, pa.string()) for name in ("impression", "user", "video")]
     + [(name, pa.int64()) for name in ("position", "ts")]
@@ -105,7 +105,9 @@ class Scoring:
     def wants_list(self) -> bool:
         """Call it once for each scored viewing."""
         self._watches += 1
-        return self._recommendations is not None or self._watches % 10 == 0 or self._watches <= _ALL_LISTS_UNTIL
+        if self._recommendations is not None:
+            return True
+        return not self._sizes and (self._watches % 10 == 0 or self._watches <= _ALL_LISTS_UNTIL)
 
     def listed(self, event: Watch, keys: Ints, directory: Directory) -> None:
         videos, watched = keys.tolist(), video_key(event.video)
@@ -132,7 +134,7 @@ class Scoring:
         ranks = np.array(self._ranks)
         if len(ranks) < self._watches:  # an even sample: every tenth, from the start too
             ranks = np.concatenate([ranks[9:_ALL_LISTS_UNTIL:10], ranks[_ALL_LISTS_UNTIL:]])
-        if len(ranks):
+        if len(ranks) and (self._recommendations or not self._sizes):  # shown slates decide what gets watched
             over = (
                 f"{len(ranks):,} watches"
                 if len(ranks) == self._watches

@@ -55,12 +55,16 @@ class World:
         self._next_upload = start + self._between_uploads
         self._outbox: list[tuple[float, int, Json]] = []
         self._serial = count()
-        self.videos = np.zeros(0, _VIDEO)
+        self._videos = np.zeros(videos, _VIDEO)
         self._numbers: dict[str, int] = {}
         for age in np.sort(random.exponential(day / _NEW_PER_DAY, videos))[::-1]:
             self._upload(start, start - int(age))
         devices = random.choice(list(ATTENTION), users).tolist()
         self._people = [_Person(random.normal(size=len(TOPICS)), device, start, []) for device in devices]
+
+    @property
+    def videos(self) -> Array:
+        return self._videos[: len(self._numbers)]
 
     def due(self, now: float) -> list[Json]:
         """The events that have reached the service by now."""
@@ -154,8 +158,9 @@ class World:
         random = self._random
         topic, clickbait = int(random.integers(len(TOPICS))), bool(random.random() < _CLICKBAIT)
         duration, about = round(random.lognormal(5.7, 0.4)), subject(topic, random)
-        video = f"video-{len(self.videos)}"
-        self._numbers[video] = len(self.videos)
+        number = len(self._numbers)
+        video = f"video-{number}"
+        self._numbers[video] = number
         event = {
             "type": "video",
             "ts": now,
@@ -167,7 +172,9 @@ class World:
             "published": published,
         }
         heapq.heappush(self._outbox, (now, next(self._serial), event))
-        self.videos = np.append(self.videos, np.array((topic, random.normal(), clickbait, duration, published), _VIDEO))
+        if number == len(self._videos):
+            self._videos = np.resize(self._videos, 2 * number)
+        self._videos[number] = topic, random.normal(), clickbait, duration, published
 
     def _post(self, ts: int, event: Json) -> None:
         random = self._random

@@ -15,7 +15,7 @@ def warm_up() -> None:
     for video in "ab":
         recommender.put(Listing(video, 0))
     keys = recommender.recommend(state, Ask("user", 1, 1), 10).keys
-    recommender.similar("a", 1, 1, 10)
+    recommender.similar("a", 1, 10)
     viewer = state.viewer("user", 1)
     knowledge.scores(knowledge.rows(viewer, keys, knowledge.interest(viewer, knowledge.taste(viewer), keys)))
     np.isin(keys, keys)  # imports a module on first use

@@ -1,30 +1,30 @@
 """Reads a table's cells, with errors that name the column."""
 
-import math
+import re
 
 from streams.events import InvalidEvent
 
+Row = dict[str, str]
 
-def number(text: str, column: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InvalidEvent(f"`{column}` must be a number, not {text[:60]!r}")
-    return value
+# Data frames write whole numbers with ".0". Any other point or comma may be a thousands mark, so it is refused.
+_WHOLE = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
 
 
-def flag(text: str, column: str) -> bool:
-    value = number(text, column)
-    if value not in (0, 1):
-        raise InvalidEvent(f"`{column}` must be 0 or 1, not {text[:60]!r}")
-    return value == 1
+def digits(row: Row, column: str) -> str:
+    """A whole number as it is spelled, with its leading zeros."""
+    match = _WHOLE.fullmatch(row[column])
+    if not match:
+        raise InvalidEvent(f"`{column}` must be a whole number in plain digits, not {row[column][:60]!r}")
+    return match[1]
 
 
-def attribute(text: str) -> str | float | None:
-    """A number if it reads as one."""
-    try:
-        return number(text, "")
-    except InvalidEvent:
-        return text or None
+def identifier(row: Row, column: str) -> str:
+    match = _WHOLE.fullmatch(row[column])
+    return match[1] if match else row[column]
+
+
+def flag(row: Row, column: str) -> bool:
+    value = identifier(row, column)
+    if value not in ("0", "1"):
+        raise InvalidEvent(f"`{column}` must be 0 or 1, not {row[column][:60]!r}")
+    return value == "1"

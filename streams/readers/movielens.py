@@ -4,19 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from streams.events import InvalidEvent
-from streams.readers.cells import number
-
-Row = dict[str, str]
+from streams.readers.cells import Row, identifier
 
 
 def _rating(row: Row) -> list[Any]:
-    number(row["rating"], "rating")
-    return [{"type": "watch", "user": row["userid"], "video": row["movieid"], "ts": row["timestamp"]}]
+    return [
+        {
+            "type": "watch",
+            "user": identifier(row, "userid"),
+            "video": identifier(row, "movieid"),
+            "ts": row["timestamp"],
+        }
+    ]
 
 
 def _movie(row: Row) -> list[Any]:
     tags = [tag for tag in row["genres"].split("|") if tag and tag != "(no genres listed)"]
-    return [{"type": "video", "video": row["movieid"], "title": row["title"], "tags": tags}]
+    return [{"type": "video", "video": identifier(row, "movieid"), "title": row["title"], "tags": tags}]
 
 
 def _user(row: Row) -> list[Any]:
