@@ -1,0 +1,38 @@
+"""Events for tests."""
+
+import json
+
+from streams.events import normalise, validate
+from watchnext.simulator import DAY, World
+
+START = 1_700_000_000_000
+
+
+def parse(raw, arrival=2 * START):
+    return validate(normalise(raw), arrival, {})
+
+
+def at(seconds):
+    return START + round(1000 * seconds)
+
+
+def impression(id, seconds, videos, user="u", **more):
+    return {"type": "impression", "id": id, "ts": at(seconds), "user": user, "videos": list(videos), **more}
+
+
+def watch(video, when, impression=None, user="u", **more):
+    return {"type": "watch", "ts": at(when), "user": user, "video": video, "impression": impression, **more}
+
+
+def simulated(visits, seed=0, days=2, users=60, videos=300):
+    """In order of arrival."""
+    return list(World(seed, START, users, videos).log(visits, START, START + days * DAY))
+
+
+def in_time_order(events):
+    return sorted(map(parse, events), key=lambda event: event.ts)
+
+
+def write(path, events):
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    return path

@@ -1,0 +1,110 @@
+"""Runs watchnext as users do: as a command, spoken to over HTTP."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+COMMAND = [sys.executable, "-m", "watchnext"]
+
+
+def run(*arguments, **variables):
+    environment = os.environ | {"COLUMNS": "200"} | variables
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=600
+    )
+
+
+def until(condition, timeout=120, pause=0.05):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it didn't come true in time"
+        time.sleep(pause)
+    return value
+
+
+class Process:
+    """One watchnext command that announces a URL."""
+
+    def __init__(self, *arguments, **variables):
+        self.arguments, self.variables = [str(argument) for argument in arguments], variables
+        self.process = self.client = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        if self.process:
+            self.stop(signal.SIGKILL)
+            print(self.output(), file=sys.stderr) if failure else None
+            self.log.close()
+
+    def launch(self, *arguments, **variables):
+        self.log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed on exit)
+        command, environment = [*COMMAND, *self.arguments, *arguments], os.environ | self.variables | variables
+        self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log, env=environment)
+        self.client = None
+        return self
+
+    def start(self, *arguments, **variables):
+        return self.launch(*arguments, **variables).connect()
+
+    def connect(self):
+        def announced():
+            assert self.process.poll() is None, self.output()
+            return re.search(r"Serving on (http://\S+)", self.output())
+
+        self.url = until(announced, 300)[1]
+        self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        until(lambda: self.client.get("/healthz").is_success)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(90)
+
+    def output(self):
+        return Path(self.log.name).read_text()
+
+    def children(self):
+        return [
+            int(pid) for pid in Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
+        ]
+
+    def post(self, *events):
+        reply = self.client.post("/v1/events", json=list(events))
+        assert reply.json() == {"accepted": len(events), "rejected": []}
+
+    def get(self, path, **parameters):
+        return self.client.get(path, params=parameters).raise_for_status().json()
+
+    def videos(self, user, **parameters):
+        return [video["video"] for video in self.get("/v1/recommendations", user=user, **parameters)["videos"]]
+
+    def metrics(self):
+        families = text_string_to_metric_families(self.client.get("/metrics").raise_for_status().text)
+        return {":".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples}
+
+
+class Service(Process):
+    def __init__(self, data, **variables):
+        super().__init__("serve", "--data", data, "--port", "0", **variables)
+        self.data = data
+
+    def settle(self):
+        """Wait until every window has closed and the served model reflects every record."""
+
+        def settled():
+            metrics = self.metrics()
+            lags = [value for name, value in metrics.items() if name.startswith("watchnext_lag_records")]
+            return not any(lags) and not metrics["watchnext_open_joins"]
+
+        until(settled, 300)

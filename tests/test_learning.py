@@ -1,0 +1,223 @@
+"""The stages together, in one process."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from models.objectives import CLICK
+from serving.recommender import Ask, Recommender
+from serving.sources import gather
+from streams.config import StreamConfig
+from streams.errors import StoredDataError
+from streams.events import Impression
+from streams.keys import video_key
+from streams.knowledge import NUMBERS, Knowledge
+from streams.learner import Learner
+from streams.memory_store import MemoryStore
+from streams.partition import Partition
+from streams.publishing import RankerFollower, RankerPublisher, RetrievalVersions
+from streams.records import Listing, Tick
+from streams.sqlite_store import SqliteStore
+from streams.users import UserState
+from streams.worker import impression_key
+from tests.logs import START, at, impression, in_time_order, parse, simulated, watch
+from watchnext.replay import Replay
+from watchnext.scoring import Scoring
+from watchnext.simulator import DAY, World
+
+CONFIG = StreamConfig()
+
+
+def replayed(events, config=CONFIG):
+    replay = Replay(config, Scoring(2**61))
+    for event in events:
+        replay.apply(parse(event))
+    return replay
+
+
+def listed(replay, user, count, now=START + DAY):
+    ranking = replay.recommender.recommend(replay.store.user(user) or UserState(), Ask(user, now, now), count)
+    return [replay.recommender.directory[key].video for key in ranking.keys.tolist()]
+
+
+def differences(a, b):
+    return [name for name in a | b if not np.array_equal(a[name], b[name], equal_nan=True)]
+
+
+def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
+    """Serving's side is built as in the service: users from SQLite, and models and statistics from published files."""
+    replay, store, served = Replay(CONFIG, Scoring(2**61)), SqliteStore(tmp_path / "state.db"), Knowledge(CONFIG)
+    partition, recommender = Partition(CONFIG, store), Recommender(served)
+    publisher, follower = RankerPublisher(tmp_path, replay.learner), RankerFollower(tmp_path, served)
+    candidates, retrain = RetrievalVersions(tmp_path, CONFIG), replay.retrainer.retrain
+    replay.retrainer.retrain = lambda: candidates.publish(retrain(), 0) or replay.retrainer.retrieval
+    computed, compared, rows_of = [], [], served.rows
+    served.rows = lambda *arguments: computed.append(rows_of(*arguments)) or computed[-1]
+
+    for number, event in enumerate(in_time_order(simulated(900))):
+        checked = isinstance(event, Impression) and replay.knowledge.retrieval.version > 0 and number % 20 == 0
+        checked = checked and not replay.learner._held.get(impression_key(event.user, event.id))  # not a repeat
+        if checked:
+            # Time reaches the request first, as it does in the service: windows that are due close before it.
+            passing = parse(watch("video-0", 0, user="clock", skipped=True) | {"ts": event.ts})
+            replay.apply(passing)
+            partition.apply([passing], event.ts)
+            for record in partition.commit():
+                if isinstance(record, Listing):
+                    recommender.put(record)
+            publisher.publish(number, checkpoint=False)
+            follower.fetch()()
+            if retrieval := candidates.fetch():
+                served.use(retrieval)
+            ask = Ask(event.user, event.ts, event.ts, event.context)
+            ranking = recommender.rank(store.user(event.user) or UserState(), ask, event.videos)
+            expected = replay.knowledge.scores(computed[-1]).score
+            assert ranking.scores.tolist() == sorted(expected.tolist(), reverse=True)
+        replay.apply(event)
+        partition.apply([event], event.ts)
+        if checked:
+            held = replay.learner._held.get(impression_key(event.user, event.id)).rows
+            assert not differences(held._replace(positions=held.slate)._asdict(), computed[-1]._asdict())
+            compared.append(held.numbers)
+
+    varied = np.nanstd(np.concatenate(compared), 0) > 0
+    assert len(compared) > 20
+    # The simulator has no attributes and no video being watched; every other feature took part.
+    assert all(name.startswith(("attrs", "current")) for name in np.array(NUMBERS)[~varied])
+
+
+@pytest.fixture(scope="module")
+def records():
+    partition = Partition(CONFIG, MemoryStore())
+    partition.apply(map(parse, simulated(500)), 2 * START)
+    return partition.commit()
+
+
+def test_a_learner_restored_from_a_checkpoint_ends_exactly_where_an_unbroken_one_does(tmp_path, records):
+    unbroken, first, second = (Learner(Knowledge(CONFIG), gather) for _ in range(3))
+    unbroken.consume(records)
+    cut = 2 * len(records) // 3
+    first.consume(records[:cut])
+    RankerPublisher(tmp_path, first).publish(cut, checkpoint=True)
+
+    assert RankerPublisher(tmp_path, second).offset == cut
+    for record in records[:cut]:
+        if isinstance(record, Listing):
+            second.knowledge.put(record)
+    second.knowledge.retrieval = first.knowledge.retrieval
+    second.consume(records[cut:])
+    assert unbroken.knowledge.learned.ranker.steps > first.knowledge.learned.ranker.steps > 0
+    assert not differences(second.export(whole=True), unbroken.export(whole=True))
+
+
+def test_a_restarted_learner_never_publishes_an_older_model(tmp_path, records):
+    learner, served = Learner(Knowledge(CONFIG), gather), Knowledge(CONFIG)
+    publisher, follower = RankerPublisher(tmp_path, learner), RankerFollower(tmp_path, served)
+    for start in (0, 1000):
+        learner.consume(records[start : start + 1000])
+        publisher.publish(start + 1000, checkpoint=False)
+        follower.fetch()()
+
+    learner = Learner(Knowledge(CONFIG), gather)
+    publisher = RankerPublisher(tmp_path, learner)
+    publisher.publish(1500, checkpoint=True)
+    assert (publisher.offset, follower.fetch()) == (1000, None)
+    learner.consume([*records[1000:], Tick()])
+    publisher.publish(len(records), checkpoint=False)
+    follower.fetch()()
+    assert served.version == learner.knowledge.version
+
+
+def test_a_broken_model_is_not_published_and_a_changed_one_is_not_loaded(tmp_path):
+    learner = Learner(Knowledge(CONFIG), gather)
+    publisher = RankerPublisher(tmp_path, learner)
+    publisher.publish(1, checkpoint=True)
+    learner.knowledge.learned.blend._network.direct.data[0] = np.nan
+    with pytest.raises(FloatingPointError):
+        publisher.publish(2, checkpoint=True)
+    with pytest.raises(StoredDataError, match=r"`ranker\.experts` = 4, and the setting is now 2"):
+        RankerFollower(tmp_path, Knowledge(StreamConfig(ranker={"experts": 2}))).fetch()
+
+
+def clubs(count):
+    """Each user watches within one club of 40 videos, about which the catalog says nothing."""
+    random = np.random.default_rng(0)
+    users, videos = random.integers(0, 800, count), random.integers(0, 40, count)
+    return [watch(f"{u % 10}-{v}", n, user=f"u{u}") for n, (u, v) in enumerate(zip(users, videos, strict=True))]
+
+
+def test_the_candidate_model_and_the_blend_learn_from_watches_alone(tmp_path):
+    replay = replayed(clubs(12_000))
+    RetrievalVersions(tmp_path, CONFIG).publish(replay.knowledge.retrieval, 0)
+    retrieval, directory = RetrievalVersions(tmp_path, CONFIG).fetch(), replay.recommender.directory
+    nearest, final = [], []
+    for user in range(30):
+        vector = retrieval.user_vector(
+            replay.store.user(f"u{user}").viewer(f"u{user}", at(12_000)), replay.knowledge.catalog
+        )
+        nearest += [directory[key].video[0] == str(user % 10) for key in retrieval.index.search(vector, 20).tolist()]
+        final += [video[0] == str(user % 10) for video in listed(replay, f"u{user}", 10, at(12_000))]
+    assert np.mean(nearest) > 0.8  # a tenth by chance
+    assert np.mean(final) > 0.95
+
+
+def test_a_new_video_is_found_by_its_content_before_any_retraining():
+    replay = replayed(simulated(900))
+    version = replay.knowledge.retrieval.version
+    replay.apply(
+        parse(
+            {
+                "type": "video",
+                "video": "new",
+                "channel": "chess lab",
+                "title": "Gambits explained",
+                "tags": ["chess", "gambits"],
+            }
+        )
+    )
+    similar = replay.recommender.similar("new", START + 2 * DAY, 5).keys
+    assert np.isin(similar, replay.recommender.directory.tagged(["chess"])).sum() >= 4  # a tenth of videos are
+    index = replay.knowledge.retrieval.index
+    assert video_key("new") in index.search(index.vector(similar[0]), 30)
+    assert replay.knowledge.retrieval.version == version > 0
+
+
+def test_a_search_changes_the_next_list():
+    videos = [
+        {"type": "video", "video": f"v{n}", "title": "Owls at night" if n == 77 else f"Film {n}"} for n in range(500)
+    ]
+    replay = replayed(videos)
+    assert "v77" not in listed(replay, "u", 3)
+    replay.apply(parse({"type": "search", "user": "u", "query": "owls", "ts": START}))
+    assert listed(replay, "u", 3)[0] == "v77"
+
+
+def test_held_rows_are_bounded_and_what_they_lose_is_counted():
+    slates = [impression(str(n), 2 * n, [f"v{k}" for k in range(10)], f"u{n}") for n in range(450)]
+    replay = replayed(slates, StreamConfig(max_held_rows=1000))
+    replay.run([])
+    # 1,510 rows are open at any time, so two thirds can be held until they close.
+    assert (replay.knowledge.learned.ranker.examples, replay.learner.dropped_rows) == (3000, 1500)
+
+
+def test_lists_improve_in_a_closed_loop_and_clickbait_sinks():
+    """Simulated."""
+    world, replay, worth = World(0, START, users=150, videos=600), Replay(CONFIG, Scoring(2**61)), []
+    for now in range(START, START + 4 * DAY, 4 * DAY // 4000):
+        visit = world.arrive(now)
+        for event in world.due(now):
+            replay.apply(parse(event))
+        videos = listed(replay, visit.user, 10, now)
+        worth.append(world.worth(visit, videos))
+        world.show(visit, videos)
+    (early, _, early_best), (late, chance, late_best) = np.sum(worth[:300], 0), np.sum(worth[-1000:], 0)
+    assert late / late_best > 1.3 * early / early_best
+    assert late > 8 * chance
+
+    watches = Counter(video for n in range(150) for video in replay.store.user(f"viewer-{n}").history)
+    names = [video for video, count in watches.items() if count >= 5]
+    ranking = replay.recommender.rank(UserState(), Ask("stranger", now, now), names)
+    numbers = world.numbers([replay.recommender.directory[key].video for key in ranking.keys.tolist()])
+    per_click, bait = np.log(ranking.scores / ranking.predictions[:, CLICK]), world.videos["clickbait"][numbers]
+    assert per_click[bait].mean() < per_click[~bait].mean() - 0.3

@@ -1,0 +1,56 @@
+import random
+import sqlite3
+
+import pytest
+
+from streams.errors import StoredDataError
+from streams.memory_store import MemoryStore
+from streams.partition import Changes, StaleOffset
+from streams.records import Listing
+from streams.sqlite_store import READERS, SqliteStore
+from streams.users import UserState, Window
+from streams.worker import Progress
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def store(request, tmp_path):
+    return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "state.db")
+
+
+def test_a_store_gives_back_what_was_committed(store):
+    dice, users, listings = random.Random(0), {}, {}
+    names = ["7", "007", "7.0", "a/b", "视频", "a\0b", "a\0c", "A", "a"]
+    for offset in range(40):
+        windows = [Window(dice.randrange(99), 1)] if dice.random() < 0.5 else []
+        changed = {dice.choice(names): UserState(watches=offset, windows=windows)}
+        listed = {(video := dice.choice(names)): Listing(video, offset)}
+        store.commit(Changes(offset, Progress(offset + 1), changed, listed, []))
+        users, listings = users | changed, listings | listed
+        assert [store.user(name) for name in names] == [users.get(name) for name in names]
+        assert [store.listing(name) for name in names] == [listings.get(name) for name in names]
+        assert sorted(store.deadlines()) == sorted((w.deadline, name) for name, s in users.items() for w in s.windows)
+    assert store.progress().offset == 40
+
+
+def test_a_former_owner_is_fenced_out(store):
+    store.commit(Changes(0, Progress(5), {"u": UserState(watches=1)}, {}, []))
+    with pytest.raises(StaleOffset):
+        store.commit(Changes(0, Progress(3), {"u": UserState(watches=9)}, {}, []))
+    assert (store.user("u").watches, store.progress().offset) == (1, 5)
+
+
+def test_the_log_is_read_from_any_offset_and_trimmed_behind_its_slowest_reader(tmp_path):
+    store, records = SqliteStore(tmp_path / "state.db"), [Listing(str(n), n) for n in range(1000)]
+    store.commit(Changes(0, Progress(1), {}, {}, records))
+    for offset in (0, 255, 256, 999, 1000):
+        assert store.read(offset) == (offset, records[offset:])
+    store.note_saved(READERS[0], 900)
+    assert store.read(0)[0] == 0
+    store.note_saved(READERS[1], 600)
+    assert store.read(0) == (512, records[512:])
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    sqlite3.connect(tmp_path / "state.db").execute("PRAGMA user_version = 99")
+    with pytest.raises(StoredDataError, match="format 99"):
+        SqliteStore(tmp_path / "state.db")
