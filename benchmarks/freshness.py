@@ -75,7 +75,7 @@ def main():
         service.start("--join-window", "2s")
         for start in range(0, len(history), 2000):
             service.post(*history[start : start + 2000])
-        service.settle()
+        service.settle(600)
         stop, indexes = threading.Event(), set()
         others = threading.Thread(target=traffic, args=(service.url, world, stop, indexes))
         others.start()

@@ -76,6 +76,15 @@ class Index(Composite):
         """Zero for a key that isn't here."""
         return _similarities(self._vectors.view, keys, query)
 
+    def recall(self, queries: Floats, count: int) -> float:
+        """The share of the truly nearest `count` that `search` finds. An equally near video counts as found."""
+        found = []
+        for query in queries:
+            scores = self._vectors.floats[: len(self)] @ query
+            least = scores[top(scores, count)].min()
+            found.append(np.mean(self.similarities(self.search(query, count), query) >= least - 1e-6))
+        return float(np.mean(found))
+
     def search(self, query: Floats, count: int) -> Ints:
         """The keys of the nearest `count` videos, in no order."""
         rows, scores, exact_from = np.zeros(0, np.int64), np.zeros(0, np.float32), 0

@@ -67,7 +67,7 @@ def _route_class(metrics: Metrics) -> type[APIRoute]:
 
 
 def _event_routes(router: APIRouter, backend: Backend) -> None:
-    actions = backend.recommender.knowledge.config.actions
+    actions = backend.served.knowledge.config.actions
 
     @router.post(
         "/v1/events",
@@ -109,15 +109,18 @@ def _event_routes(router: APIRouter, backend: Backend) -> None:
 
 
 def _list_routes(router: APIRouter, backend: Backend, metrics: Metrics) -> None:
-    recommender = backend.recommender
+    recommender = backend.served.recommender
+    recommender.finished = metrics.finished
     knowledge, directory = recommender.knowledge, recommender.directory
 
     def asked(request: ListQuery | RankRequest, context: Attrs | None) -> tuple[UserState, Ask]:
+        metrics.begin()
         try:
             state = backend.user(request.user)
         except Unavailable:
             state = None
             metrics.fallbacks.inc()
+        metrics.finished("state")
         named: Attrs = {name: value for name in ("device", "surface") if (value := getattr(request, name))}
         return state or UserState(), Ask(
             request.user, backend.now(), wall_clock(), (context or {}) | named, request.current
@@ -163,18 +166,18 @@ def _operating_routes(router: APIRouter, backend: Backend, metrics: Metrics) -> 
 
     @router.get("/readyz", responses={503: {"model": Problem}})
     async def readyz() -> dict[str, str]:
-        """The models are loaded and the store answers. An empty service is ready."""
-        backend.status()
+        """It can serve lists. An empty service is ready."""
+        backend.check_ready()
         return {"status": "ready"}
 
     @router.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         """Metrics in Prometheus's text format."""
-        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(await metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @router.get("/", include_in_schema=False)
     async def home() -> dict[str, str]:
-        return {"service": "watchnext", "model": backend.recommender.knowledge.version, "openapi": "/openapi.json"}
+        return {"service": "watchnext", "model": backend.served.knowledge.version, "openapi": "/openapi.json"}
 
 
 def create_app(backend: Backend, hosts: Collection[str] | None) -> FastAPI:

@@ -1,10 +1,12 @@
 """What the HTTP API needs from a driver."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Coroutine, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from serving.recommender import Recommender
+from serving.served import Served
 from streams.events import Event
 from streams.users import UserState
+from streams.worker import Progress
 
 
 class Unavailable(Exception):
@@ -12,16 +14,18 @@ class Unavailable(Exception):
 
 
 class Status(NamedTuple):
-    fates: dict[str, int]
-    open_joins: int
-    watermark: int
+    """What can't be found out just now is left out."""
+
+    progress: Sequence[Progress]  # of every stage that counts events
     lags: dict[str, int]
-    model_written: int
-    index_written: int
+    degraded: dict[str, bool]
 
 
 class Backend(Protocol):
-    recommender: Recommender
+    served: Served
+
+    def jobs(self) -> list[Coroutine[Any, Any, None]]:
+        """What must run beside the requests."""
 
     async def submit(self, events: list[Event], arrival: int, rejected: int = 0) -> None:
         """Returns once the events are durable."""
@@ -31,4 +35,7 @@ class Backend(Protocol):
     def now(self) -> int:
         """The stream's time."""
 
-    def status(self) -> Status: ...
+    def check_ready(self) -> None:
+        """Raises Unavailable if requests had better go to another replica."""
+
+    async def status(self) -> Status: ...

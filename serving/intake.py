@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request
 from msgspec import Raw
 
 from serving.schemas import Rejected
-from streams.events import Event, InvalidEvent, decode_json, normalise, validate
+from streams.events import Event, InvalidEvent, decode_json, parse_json
 
 MAX_BODY = 32 * 2**20
 MAX_EVENTS = 100_000
@@ -34,7 +34,7 @@ async def parse_events(body: bytes, arrival: int, actions: Mapping[str, str]) ->
     events, rejected = [], []
     for index, row in enumerate(rows):
         try:
-            events.append(validate(normalise(decode_json(row)), arrival, actions))
+            events.append(parse_json(row, arrival, actions))
         except InvalidEvent as error:
             rejected.append(Rejected(index=index, reason=str(error)))
         if index % 500 == 499:

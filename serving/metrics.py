@@ -1,54 +1,102 @@
-"""The Prometheus metrics."""
+"""The API's Prometheus metrics, which describe the whole installation."""
 
+import time
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from serving.backend import Backend
+from serving.backend import Backend, Status
 from streams.events import wall_clock
+from streams.worker import Fate
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+# Each name with its label, if it has one, and its meaning.
+_FAMILIES = {
+    "events_total": ("fate", "Events by what became of them"),
+    "examples_trained_total": ("", "Shown videos that the served ranker has learned"),
+    "rows_dropped_total": ("", "Shown videos not trained on, because max_held_rows was reached"),
+    "drift_alarms_total": ("signal", "Sudden changes in the click loss or the click rate"),
+    "lag_records": ("stage", "Events or records that a stage has yet to take in"),
+    "degraded": ("cause", "1 while this part can't be reached or isn't running"),
+    "watermark_seconds": ("", "The stream's time in its slowest partition, in epoch seconds"),
+    "open_joins": ("", "Impressions waiting for outcomes, and outcomes waiting for impressions"),
+    "model_age_seconds": ("", "Time since the served ranker was published"),
+    "update_delay_seconds": ("", "From a worker's record until the served ranker reflected it, for the last update"),
+    "rolling_loss": ("objective", "Loss of recent predictions, made when the videos were shown"),
+    "rolling_auc": ("objective", "AUC of recent predictions"),
+    "rolling_calibration": ("objective", "Recent predictions over outcomes"),
+    "videos": ("", "Videos in the catalog"),
+    "index_videos": ("", "Videos in the served HNSW graph"),
+    "index_age_seconds": ("", "Time since the served index was built"),
+    "index_recall": ("", "The served index's recall against exact search"),
+}
 
 
 class Metrics(Collector):
-    """Totals are read from the store and the model at each scrape, so they last through restarts."""
+    """Totals come from the stores and the models, so they last through restarts and agree between replicas."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        ProcessCollector(registry=self._registry)
+        self._values: dict[str, float] = {}
+        self._registry = registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
         self.requests = Histogram(
-            "watchnext_request_seconds",
-            "Time to answer a request",
-            ["route"],
-            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
-            registry=self._registry,
+            "watchnext_request_seconds", "Time to answer", ["route"], buckets=_BUCKETS, registry=registry
         )
-        self.fallbacks = Counter("watchnext_fallbacks", "Lists made without the user's state", registry=self._registry)
+        self.fallbacks = Counter("watchnext_fallbacks", "Lists made without the user's state", registry=registry)
+        self._stages = Histogram(
+            "watchnext_request_stage_seconds",
+            "Time in each stage of a list",
+            ["stage"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._lap = 0.0
 
-    def text(self) -> bytes:
+    def begin(self) -> None:
+        """A list is made without a break, so one stopwatch serves all requests."""
+        self._lap = time.perf_counter()
+
+    def finished(self, stage: str) -> None:
+        began, self._lap = self._lap, time.perf_counter()
+        self._stages.labels(stage).observe(self._lap - began)
+
+    async def text(self) -> bytes:
+        self._values = self._measure(await self._backend.status())
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        status, knowledge, now = self._backend.status(), self._backend.recommender.knowledge, wall_clock()
-        events = CounterMetricFamily("watchnext_events", "Events by what became of them", labels=["fate"])
-        for fate, count in status.fates.items():
-            events.add_metric([fate], count)
-        lags = GaugeMetricFamily("watchnext_lag_records", "Records that a stage has yet to take in", labels=["stage"])
-        for stage, lag in status.lags.items():
-            lags.add_metric([stage], lag)
-        yield from (events, lags)
-        yield CounterMetricFamily(
-            "watchnext_examples_trained",
-            "Shown videos that the served ranker has learned",
-            knowledge.learned.ranker.examples,
-        )
-        for name, meaning, value in (
-            ("model_age_seconds", "Time since the served ranker was published", (now - status.model_written) / 1000),
-            ("index_age_seconds", "Time since the served index was built", (now - status.index_written) / 1000),
-            ("watermark_seconds", "The stream's time, in epoch seconds", status.watermark / 1000),
-            ("open_joins", "Impressions waiting for outcomes, and outcomes waiting for impressions", status.open_joins),
-            ("videos", "Videos in the catalog", len(knowledge.catalog)),
-        ):
-            yield GaugeMetricFamily(f"watchnext_{name}", meaning, value)
+        families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+        for key, value in self._values.items():
+            name, *labels = key.split(":")
+            if name not in families:
+                label, meaning = _FAMILIES[name]
+                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                families[name] = kind(f"watchnext_{name}", meaning, labels=[label] if label else [])
+            families[name].add_metric(labels, value)
+        yield from families.values()
+
+    def _measure(self, status: Status) -> dict[str, float]:
+        """By "metric:label"."""
+        served, now = self._backend.served, wall_clock()
+        values: dict[str, float] = {
+            "examples_trained_total": served.knowledge.learned.ranker.examples,
+            "videos": len(served.knowledge.catalog),
+            "index_videos": served.knowledge.retrieval.index.built,
+        }
+        for name, header in (("model", served.ranker.header), ("index", served.candidates.header)):
+            values[f"{name}_age_seconds"] = (now - (header.written if header else served.started)) / 1000
+            values |= header.report if header else {}
+        if served.delay is not None:
+            values["update_delay_seconds"] = served.delay / 1000
+        if status.progress:
+            values |= {f"events_total:{fate}": sum(stage.fates[fate] for stage in status.progress) for fate in Fate}
+            values["open_joins"] = sum(stage.open_joins for stage in status.progress)
+            values["watermark_seconds"] = min((s.watermark for s in status.progress if s.watermark), default=0) / 1000
+        values |= {f"lag_records:{stage}": max(lag, 0) for stage, lag in status.lags.items()}
+        return values | {
+            f"degraded:{cause}": on for cause, on in (status.degraded | {"models": served.failing}).items()
+        }

@@ -1,6 +1,6 @@
 """Makes lists: gathers candidates, applies the rules, shortlists with the blend and orders with the ranker."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -50,12 +50,13 @@ def _best(keys: Ints, scores: Floats, predictions: Floats | None, count: int) ->
 
 class Recommender:
     def __init__(self, knowledge: Knowledge) -> None:
+        self.finished: Callable[[str], None] = lambda stage: None  # told of each stage of a request, to time it
         self.knowledge = knowledge
         self.directory = Directory(knowledge.catalog)
 
     def put(self, listing: Listing) -> None:
-        self.knowledge.put(listing)
-        self.directory.put(listing)
+        if self.knowledge.put(listing):
+            self.directory.put(listing)
 
     def recommend(
         self, state: UserState, ask: Ask, count: int, exclude: Sequence[int] = (), tags: Sequence[str] = ()
@@ -99,11 +100,15 @@ class Recommender:
 
     def _order(self, viewer: Viewer, taste: Floats, keys: Ints, count: int) -> Ranking:
         knowledge = self.knowledge
+        self.finished("candidates")
         interests = knowledge.interest(viewer, taste, keys)
         if not len(keys) or not knowledge.learned.ranker.examples:  # the ranker's factors would all be 1
             return _best(keys, as_score(knowledge.blend_score(interests)), None, count)
         if len(keys) > max(count, _SHORTLIST):
             shortlist = top(knowledge.blend_score(interests), max(count, _SHORTLIST))
             keys, interests = keys[shortlist], interests[shortlist]
-        scores = knowledge.scores(knowledge.rows(viewer, keys, interests))
+        rows = knowledge.rows(viewer, keys, interests)
+        self.finished("features")
+        scores = knowledge.scores(rows)
+        self.finished("ranker")
         return _best(keys, scores.score, scores.unplaced, count)

@@ -6,8 +6,8 @@ from models.arrays import Floats, Ints
 from serving.rules import allowed
 from streams.knowledge import Knowledge
 from streams.records import Viewer
+from streams.retrieval import NEAREST
 
-_NEAREST = 80
 _TOGETHER = 150
 _FRESH = 30
 
@@ -15,7 +15,7 @@ _FRESH = 30
 def by_source(knowledge: Knowledge, viewer: Viewer, taste: Floats, today: int) -> dict[str, Ints]:
     fresh = knowledge.catalog.fresh()
     return {
-        "index": knowledge.retrieval.index.search(taste, _NEAREST),
+        "index": knowledge.retrieval.index.search(taste, NEAREST),
         "together": knowledge.learned.together.candidates(viewer, _TOGETHER),
         "trending": knowledge.learned.trends.leaders(),
         "fresh": fresh[knowledge.catalog.showable(fresh, today)][:_FRESH],

@@ -12,7 +12,7 @@ from streams.records import Listing
 _WIDTHS = (1, 12, 8, 24)
 CONTENT_BOUNDS = field_bounds(_WIDTHS)
 CHANNEL, TAGS, WORDS, ATTRS, CONTENT = (int(bound) for bound in CONTENT_BOUNDS)
-PUBLISHED, EXPIRES, HIDDEN, LISTED = range(CONTENT, CONTENT + 4)
+PUBLISHED, EXPIRES, HIDDEN, LISTED, REVISION = range(CONTENT, CONTENT + 5)
 DURATION = 0  # the one float; 0 if unknown
 UNDATED = -(2**62)
 
@@ -32,7 +32,7 @@ def _showable(catalog: View, keys: Ints, today: int) -> Array:
 
 class Catalog:
     def __init__(self, capacity: int) -> None:
-        self.table = Table(capacity, ints=CONTENT + 4, floats=1)
+        self.table = Table(capacity, ints=CONTENT + 5, floats=1)
         self._puts = 0
         self._fresh = np.zeros(0, np.int64)
         self._unsorted: list[int] = []
@@ -48,8 +48,11 @@ class Catalog:
         return self.table.keys[: self.table.size]
 
     def put(self, listing: Listing) -> int:
-        """Returns the video's key."""
+        """Returns the video's key, or 0 if a later revision is here already."""
         key = video_key(listing.video)
+        known = find(self.table.view.slots, key)
+        if known >= 0 and self.table.ints[known, REVISION] > listing.revision:
+            return 0
         self._puts += 1
         # When the table is full, videos that were only ever mentioned go first.
         (row,) = self.table.admit(np.array([key]), self._puts + listing.announced * _ANNOUNCED)
@@ -65,6 +68,7 @@ class Catalog:
             -UNDATED if listing.expires is None else listing.expires,
             listing.hidden,
             listing.listed,
+            listing.revision,
         ]
         self.table.floats[row, DURATION] = listing.duration or 0
         self._unsorted.append(key)

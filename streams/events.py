@@ -10,6 +10,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 MAX_AHEAD = 3_600_000  # ms by which `ts` may lie after arrival
+MAX_EVENT_BYTES = 512 * 1024  # well within the size of a Kafka record
 MAX_ID_LENGTH = 1024
 MAX_SLATE = 1000
 MAX_ATTRS = 256
@@ -195,6 +196,13 @@ def decode_json(data: bytes | str | msgspec.Raw, shape: Any = Any) -> Any:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidEvent(f"not valid JSON: {error}") from None
+
+
+def parse_json(data: bytes | msgspec.Raw, arrival: int, actions: Mapping[str, str]) -> Event:
+    """One live event."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise InvalidEvent(f"the event is larger than {MAX_EVENT_BYTES >> 10} KiB")
+    return validate(normalise(decode_json(data)), arrival, actions)
 
 
 def as_json(event: Event) -> bytes:

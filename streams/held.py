@@ -45,6 +45,7 @@ class Slate(NamedTuple):
     now: int
     rows: Rows
     entities: Ints
+    predictions: Floats  # made when it was shown, position included
     labels: Floats
     former: Floats  # in a lesson, the labels that are being replaced
 
@@ -123,12 +124,12 @@ class Lessons(list[Slate]):
         self.append(lesson)
         self.rows += len(lesson.labels)
 
-    def take(self) -> tuple[Rows, Floats, Floats]:
-        """All of them as one batch: rows, labels and former labels."""
-        _, _, rows, _, labels, former = zip(*self, strict=True)
+    def take(self) -> tuple[Rows, Floats, Floats, Floats]:
+        """All of them as one batch: rows, predictions, labels and former labels."""
+        _, _, rows, _, predictions, labels, former = zip(*self, strict=True)
         self.clear()
         self.rows = 0
-        return Rows.join(rows), np.concatenate(labels), np.concatenate(former)
+        return Rows.join(rows), np.concatenate(predictions), np.concatenate(labels), np.concatenate(former)
 
     def export(self, whole: bool) -> Arrays:
         return export_slates(self)

@@ -56,8 +56,11 @@ class Knowledge:
         """Steps of the ranker and of the blend, and retrainings of the candidate model."""
         return f"r{self.learned.ranker.steps}.b{self.learned.blend.steps}.c{self.retrieval.version}"
 
-    def put(self, listing: Listing) -> None:
-        self._unindexed.append(self.catalog.put(listing))
+    def put(self, listing: Listing) -> bool:
+        """Returns whether the listing was current."""
+        if key := self.catalog.put(listing):
+            self._unindexed.append(key)
+        return bool(key)
 
     def use(self, retrieval: Retrieval) -> None:
         self.retrieval = retrieval

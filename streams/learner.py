@@ -8,7 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from models.arrays import Array, Composite, Floats, Ints, Saved
+from models.arrays import Array, Arrays, Composite, Floats, Ints, Saved
+from models.monitor import Monitor
 from models.ranker import Rows
 from streams.activity import TILES, unpack_keys
 from streams.config import milliseconds
@@ -40,6 +41,7 @@ class Learner(Composite):
         config = knowledge.config
         self.knowledge = knowledge
         self.frozen = False  # the weights then stay as they are, and the statistics go on
+        self.monitor = Monitor()
         self._gather, self._observer = gather, observer
         self._held = Held(config.max_held_rows, milliseconds(config.join_window + config.correction_horizon))
         self._lessons = Lessons()
@@ -55,7 +57,15 @@ class Learner(Composite):
         return {"learned": self.knowledge.learned}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"held": self._held, "lessons": self._lessons, "groups": self._groups, "tally": self._tally}
+        waiting: dict[str, Saved | Array] = {"held": self._held, "lessons": self._lessons, "groups": self._groups}
+        return waiting | {"monitor": self.monitor, "tally": self._tally}
+
+    def export(self, whole: bool) -> Arrays:
+        self._predict()
+        return super().export(whole)
+
+    def report(self) -> dict[str, float]:
+        return self.monitor.report() | {"rows_dropped_total": self.dropped_rows}
 
     def consume(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -80,16 +90,15 @@ class Learner(Composite):
         rows = knowledge.rows(viewer, videos, interests, shown.first_position)
         entities = entity_keys(knowledge.catalog.table.view, videos, viewer.user, viewer.surface, shown.first_position)
         labels = no_labels(len(videos))
-        slate = Slate(shown.impression, viewer.now, rows, entities, labels, labels)
+        slate = Slate(shown.impression, viewer.now, rows, entities, labels.copy(), labels, labels)
         self._held.add(slate)
-        if self._observer:
-            self._unpredicted.append(slate)
-            if len(self._unpredicted) >= _PREDICTED_AT_ONCE:
-                self._predict()
+        self._unpredicted.append(slate)
+        if len(self._unpredicted) >= _PREDICTED_AT_ONCE:
+            self._predict()
 
     def _predict(self) -> None:
         """Runs before any weight changes, so a prediction made here is the one that showing would have made."""
-        if not self._observer or not self._unpredicted:
+        if not self._unpredicted:
             return
         rows = Rows.join([slate.rows for slate in self._unpredicted])
         # In chunks of one shape: rounding depends on the shape, and must not depend on the rows that came later.
@@ -102,7 +111,9 @@ class Learner(Composite):
         start = 0
         for slate in self._unpredicted:
             own = slice(start, start := start + len(slate.labels))
-            self._observer.predicted(slate.impression, Scores(unplaced[own], placed[own], score[own]))
+            slate.predictions[:] = placed[own]
+            if self._observer:
+                self._observer.predicted(slate.impression, Scores(unplaced[own], placed[own], score[own]))
         self._unpredicted = []
 
     def _label(self, impression: int, place: int, tiles: bytes, closing: bool) -> None:
@@ -119,14 +130,16 @@ class Learner(Composite):
         self.knowledge.learned.effects.learn(entities, labels, former, slate.now)
         if not self.frozen:
             rows = slate.rows if len(labels) == len(slate.labels) else slate.rows.take(own)
-            self._lessons.add(Slate(impression, slate.now, rows, entities, labels, former))
+            self._lessons.add(Slate(impression, slate.now, rows, entities, slate.predictions[own], labels, former))
             if self._lessons.rows >= self.knowledge.config.ranker.batch_size:
                 self._train()
 
     def _train(self) -> None:
         if self._lessons and not self.frozen:
             self._predict()
-            self.knowledge.learned.ranker.learn(*self._lessons.take())
+            rows, predictions, labels, former = self._lessons.take()
+            self.monitor.update(predictions, labels, former)
+            self.knowledge.learned.ranker.learn(rows, labels, former)
 
     def _watch(self, watched: Watched) -> None:
         learned = self.knowledge.learned

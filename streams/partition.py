@@ -1,6 +1,6 @@
 """The registry and one worker over a store: events in, one atomic commit out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from streams.config import StreamConfig
@@ -9,6 +9,8 @@ from streams.records import Listing, Record, Tick
 from streams.registry import Listings, Registry
 from streams.users import UserState
 from streams.worker import Fate, Progress, Users, Worker
+
+TICK = 0.5  # seconds between the ticks of a live driver
 
 
 class StaleOffset(Exception):
@@ -43,12 +45,15 @@ class Partition:
         self._outputs: list[Record] = []
         self._registry = Registry(store, self._outputs)
         self._worker = Worker(config, store, self.progress, self._outputs)
-        self._latest_at_tick = self.progress.latest
         self._ticked = False
 
-    def apply(self, events: Iterable[Event], arrival: int, rejected: int = 0) -> None:
+    def note(self, rejected: int, sources: Mapping[str, int]) -> None:
+        """Count what was turned away at the edge, and keep the place in the Kafka inputs."""
         self.progress.fates[Fate.REJECTED] += rejected
-        self.progress.offset += rejected
+        self.progress.sources.update(sources)
+        self.progress.offset += rejected + bool(sources)
+
+    def apply(self, events: Iterable[Event], arrival: int) -> None:
         for event in events:
             self.progress.offset += 1
             self._registry.apply(event, arrival)
@@ -58,10 +63,7 @@ class Partition:
                 self._worker.apply(event, arrival)
 
     def tick(self, elapsed: int, now: int) -> None:
-        """`elapsed` ms of wall time have passed. They count as idle if no event moved the time meanwhile."""
-        if self.progress.latest == self._latest_at_tick:
-            self._worker.idle(elapsed, now)
-        self._latest_at_tick = self.progress.latest
+        self._worker.tick(elapsed, now)
         if self._outputs or not self._ticked:  # a quiet service writes nothing
             self._emit_tick()
 

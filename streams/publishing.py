@@ -5,6 +5,7 @@ from pathlib import Path
 
 from models.arrays import Arrays, part
 from streams.config import StreamConfig
+from streams.feed import Place
 from streams.knowledge import Knowledge, Learned
 from streams.learner import Learner
 from streams.retrieval import Retrieval
@@ -14,50 +15,49 @@ from streams.versions import Header, Versions, require_finite
 class RankerPublisher:
     """Deltas, and now and then a snapshot with the same number, which is also the learner's checkpoint."""
 
-    def __init__(self, folder: Path, learner: Learner) -> None:
-        """Restores the learner from the last checkpoint; `offset` is where it then stands in the log."""
-        self._versions, self._learner = Versions(folder / "ranker", learner.knowledge.config), learner
-        self._snapshot = self._versions.latest("snapshot")
-        self._number = max(self._snapshot, self._versions.latest("delta"))
-        self._continues = False  # readers may be ahead of the checkpoint, so a restart begins with a snapshot
-        self.offset = self._served = 0
+    def __init__(self, models: str | Path, learner: Learner) -> None:
+        """Restores the learner from the last checkpoint; `place` is where it then stands in the records."""
+        self._versions, self._learner = Versions(models, "ranker", learner.knowledge.config), learner
+        self._snapshot, delta = self._versions.latest("snapshot"), self._versions.latest("delta")
+        self._number = 0  # readers may be ahead of the checkpoint, so a restart begins a new line with a snapshot
+        self.place = Place()
         if self._snapshot:
             header, arrays = self._versions.read(self._snapshot, "snapshot")
             learner.load(arrays)
-            self.offset = self._served = header.offset
-        if self._number > self._snapshot:
-            self._served = self._versions.header(self._number, "delta").offset
+            self.place = header.place
+        self._served = self._versions.header(delta, "delta").place if delta > self._snapshot else self.place
 
-    def publish(self, offset: int, checkpoint: bool) -> bool:
+    def publish(self, place: Place, checkpoint: bool, oldest: int = 0) -> bool:
         """Returns whether it wrote a checkpoint. Nothing goes out that knows less than what is being served."""
-        if offset < self._served:
+        if place.offset < self._served.offset:
             return False
-        changes = self._learner.export(whole=False)
+        changes, report = self._learner.export(whole=False), self._learner.report()
         require_finite(changes)
-        self._number += 1
-        if self._continues:
-            self._versions.write(self._number, "delta", offset, changes)
-            if not checkpoint:
-                return False
-        self._versions.write(self._number, "snapshot", offset, self._learner.export(whole=True))
-        self._versions.prune(self._snapshot)  # a reader may still be on its way from the previous one
-        self._snapshot, self._continues = self._number, True
-        return True
+        number = self._number + 1 if self._number else self._versions.new_line()
+        if self._number:
+            self._versions.write(number, "delta", changes, place, report, oldest)
+        checkpoint = checkpoint or not self._number
+        if checkpoint:
+            self._versions.write(number, "snapshot", self._learner.export(whole=True), place, report, oldest)
+            self._versions.prune(self._snapshot)  # a reader may still be on its way from the previous one
+            self._snapshot = number
+        self._number = number
+        return checkpoint
 
 
 class RankerFollower:
-    def __init__(self, folder: Path, knowledge: Knowledge) -> None:
-        self._versions, self._knowledge = Versions(folder / "ranker", knowledge.config), knowledge
+    def __init__(self, models: str | Path, knowledge: Knowledge) -> None:
+        self._versions, self._knowledge = Versions(models, "ranker", knowledge.config), knowledge
         self.header: Header | None = None
 
     def fetch(self) -> Callable[[], None] | None:
         """Read the next update, which may take long. The result applies it, quickly and whole."""
-        number = self.header.number if self.header else 0
+        number, stored = self.header.number if self.header else 0, self._versions.numbers()
         try:
-            if number and self._versions.path(number + 1, "delta").exists():
+            if number + 1 in stored["delta"]:
                 header, arrays = self._versions.read(number + 1, "delta")
                 return lambda: self._apply(self._knowledge.learned, header, part("learned", arrays))
-            if (latest := self._versions.latest("snapshot")) > number:
+            if (latest := max(stored["snapshot"], default=0)) > number:
                 header, arrays = self._versions.read(latest, "snapshot", "learned/")
                 learned = Learned(self._knowledge.config)
                 learned.load(part("learned", arrays))
@@ -74,17 +74,19 @@ class RankerFollower:
 class RetrievalVersions:
     """A version is the candidate model and its index together."""
 
-    def __init__(self, folder: Path, config: StreamConfig) -> None:
-        self._versions, self._config = Versions(folder / "candidates", config), config
+    def __init__(self, models: str | Path, config: StreamConfig) -> None:
+        self._versions, self._config = Versions(models, "candidates", config), config
+        self._number = 0
         self.header: Header | None = None
 
-    def publish(self, retrieval: Retrieval, offset: int) -> None:
-        arrays = retrieval.export(whole=True)
+    def publish(self, retrieval: Retrieval, place: Place, report: dict[str, float]) -> None:
+        arrays, previous = retrieval.export(whole=True), self._versions.latest("snapshot")
         require_finite(arrays)
-        retrieval.index.save_graph(self._versions.scratch)
-        self._versions.publish(retrieval.version, "graph")
-        self._versions.write(retrieval.version, "snapshot", offset, arrays)
-        self._versions.prune(retrieval.version - 1)
+        self._number = self._number + 1 if self._number else self._versions.new_line()
+        with self._versions.writing(self._number, "graph") as path:
+            retrieval.index.save_graph(path)
+        self._versions.write(self._number, "snapshot", arrays, place, report)
+        self._versions.prune(min(previous, self._number))
 
     def fetch(self) -> Retrieval | None:
         """The latest version, unless it has been fetched already."""
@@ -95,7 +97,8 @@ class RetrievalVersions:
             header, arrays = self._versions.read(latest, "snapshot")
             retrieval = Retrieval(self._config)
             retrieval.load(arrays)
-            retrieval.index.load_graph(self._versions.path(latest, "graph"))
+            with self._versions.reading(latest, "graph") as path:
+                retrieval.index.load_graph(path)
         except (FileNotFoundError, RuntimeError):
             if self._versions.latest("snapshot") == latest:
                 raise

@@ -27,10 +27,11 @@ class _Record(Struct, array_like=True, tag=True):
 
 
 class Listing(_Record):
-    """The whole of a video's catalog entry, so that applying it twice does no harm."""
+    """The whole of a video's catalog entry, so that applying it twice or out of order does no harm."""
 
     video: str
     listed: int  # when it was first mentioned
+    revision: int = 1
     announced: bool = False
     channel: str | None = None
     title: str | None = None

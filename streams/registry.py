@@ -1,5 +1,6 @@
 """Keeps the catalog's entries: applies `video` patches, and lists a video when it is first mentioned."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from msgspec import UNSET
@@ -10,6 +11,12 @@ from streams.records import Listing, Record
 
 _PATCHED = ("channel", "title", "tags", "duration", "published", "expires", "series", "season", "episode")
 _REMEMBERED = 200_000  # ids that need no look-up
+
+
+def _videos(event: Event) -> list[str]:
+    if isinstance(event, Impression):
+        return event.videos if event.current is None else [*event.videos, event.current]
+    return [event.video] if isinstance(event, Video | Watch | Feedback) else []
 
 
 class Listings(Protocol):
@@ -26,14 +33,22 @@ class Registry:
     def apply(self, event: Event, arrival: int) -> None:
         ts = arrival if event.ts is None else min(event.ts, arrival)
         if isinstance(event, Video):
-            old = self._listing(event.video) or Listing(event.video, ts)
+            old = self._listing(event.video) or Listing(event.video, ts, revision=0)
             patch = {name: value for name in _PATCHED if (value := getattr(event, name)) is not UNSET}
             hidden = old.hidden if event.hidden is None else event.hidden
-            self._put(replace(old, announced=True, attrs=patch_attrs(old.attrs, event.attrs), hidden=hidden, **patch))
-        elif isinstance(event, Watch | Feedback):
-            self._mention([event.video], ts)
-        elif isinstance(event, Impression):
-            self._mention(event.videos if event.current is None else [*event.videos, event.current], ts)
+            attrs = patch_attrs(old.attrs, event.attrs)
+            self._put(replace(old, revision=old.revision + 1, announced=True, attrs=attrs, hidden=hidden, **patch))
+        else:
+            self._mention(_videos(event), ts)
+
+    def unknown(self, events: Iterable[Event]) -> set[str]:
+        """The videos that these events would look up, so that a remote store can fetch them at once."""
+        return {
+            video
+            for event in events
+            for video in _videos(event)
+            if video not in self._known or isinstance(event, Video)
+        }
 
     def _mention(self, videos: list[str], ts: int) -> None:
         if len(self._known) > _REMEMBERED:

@@ -12,7 +12,7 @@ from streams.catalog import DURATION, HIDDEN, Catalog
 from streams.config import StreamConfig
 from streams.history import most
 from streams.records import Listing, Progressed, Record, Watched
-from streams.retrieval import Retrieval, user_inputs, video_inputs
+from streams.retrieval import NEAREST, Retrieval, user_inputs, video_inputs
 
 _BATCH = 256
 _FIRST_WATCHES = 100  # then twice as many each time, up to the setting
@@ -20,6 +20,7 @@ _MOST_WATCHES = 200_000  # held in memory
 _PER_USER = 20  # examples' worth of weight in one retraining
 _LEAST_COMPLETION = 0.1
 _UNIFORM_SHARE = 0.2  # of negatives, so that videos nobody watches are pushed down too
+_RECALL_QUERIES = 20
 _UNINDEXED = 20_000  # videos; exact search over more would slow requests
 
 
@@ -40,6 +41,7 @@ class Retrainer:
         self._examples: list[_Example] = []
         self._latest: dict[tuple[int, int], _Example] = {}
         self._listings = 0
+        self._report: dict[str, float] = {}
 
     @property
     def holds_watches(self) -> bool:
@@ -60,6 +62,9 @@ class Retrainer:
         return len(self._examples) >= min(enough, _MOST_WATCHES) or (
             self._listings > 0 and unindexed >= max(_UNINDEXED, len(self.catalog) // 5)
         )
+
+    def report(self) -> dict[str, float]:
+        return self._report
 
     def put(self, listing: Listing) -> None:
         self.catalog.put(listing)
@@ -87,6 +92,9 @@ class Retrainer:
         retrieval.index = Index(self._config.candidates.dimensions)
         retrieval.add(catalog.keys[catalog.table.ints[: len(catalog), HIDDEN] == 0], catalog)
         retrieval.index.build(self._config.seed)
+        if self._examples and len(retrieval.index):
+            users = np.concatenate([example.inputs for example in self._examples[-_RECALL_QUERIES:]])
+            self._report = {"index_recall": retrieval.index.recall(retrieval.model.user_vectors(users), NEAREST)}
         self._examples, self._latest, self._listings = [], {}, 0
         return retrieval
 

@@ -13,6 +13,7 @@ from streams.config import StreamConfig
 from streams.features.bags import TOWER_BOUNDS, ids_and_ages, tower_bag, video_bags
 from streams.records import Viewer
 
+NEAREST = 80  # candidates that a request takes from the index
 _CHUNK = 8192
 
 

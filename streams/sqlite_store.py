@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import msgpack
 
 from streams.errors import StoredDataError
+from streams.events import wall_clock
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing, Record
 from streams.users import UserState
@@ -20,7 +21,8 @@ _SCHEMA = (
     "CREATE TABLE users (id TEXT PRIMARY KEY, state BLOB NOT NULL, pending INTEGER NOT NULL)",
     "CREATE INDEX pending_users ON users (pending) WHERE pending",
     "CREATE TABLE videos (id TEXT PRIMARY KEY, listing BLOB NOT NULL)",
-    "CREATE TABLE log (stop INTEGER PRIMARY KEY, records BLOB NOT NULL)",  # stop: the offset after its last record
+    # stop is the offset after a row's last record.
+    "CREATE TABLE log (stop INTEGER PRIMARY KEY, written INTEGER NOT NULL, records BLOB NOT NULL)",
     "CREATE TABLE progress (worker BLOB NOT NULL, log_end INTEGER NOT NULL)",
     "CREATE TABLE readers (name TEXT PRIMARY KEY, read INTEGER NOT NULL, saved INTEGER NOT NULL)",
 )
@@ -90,7 +92,7 @@ class SqliteStore:
             for start in range(0, len(changes.outputs), _RECORDS_PER_ROW):
                 records = changes.outputs[start : start + _RECORDS_PER_ROW]
                 end += len(records)
-                self._db.execute("INSERT INTO log VALUES (?, ?)", (end, msgpack.encode(records)))
+                self._db.execute("INSERT INTO log VALUES (?, ?, ?)", (end, wall_clock(), msgpack.encode(records)))
             self._db.execute("UPDATE progress SET worker = ?, log_end = ?", (msgpack.encode(changes.progress), end))
 
     def log_end(self) -> int:
@@ -107,6 +109,10 @@ class SqliteStore:
         records = [record for _, packed in rows for record in _decode_records(packed)]
         first = rows[-1][0] - len(records)
         return max(offset, first), records[max(offset - first, 0) :]
+
+    def written(self, offset: int) -> int:
+        """When the record at `offset` was committed."""
+        return int(self._db.execute("SELECT written FROM log WHERE stop > ? ORDER BY stop", (offset,)).fetchone()[0])
 
     def note_read(self, reader: str, offset: int) -> None:
         self._db.execute("UPDATE readers SET read = ? WHERE name = ?", (offset, reader))

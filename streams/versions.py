@@ -1,6 +1,7 @@
-"""Models on disk: numbered safetensors files, each of which appears whole or not at all."""
+"""A model's stored versions: numbered safetensors files, each with a header."""
 
-import os
+import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 
@@ -13,17 +14,23 @@ from models.arrays import Arrays
 from streams.config import StreamConfig
 from streams.errors import StoredDataError
 from streams.events import wall_clock
+from streams.feed import Place
+from streams.shelf import Shelf
 
 FORMAT = 1
 Kind = Literal["snapshot", "delta", "graph"]
+_LINE = 10**10  # numbers in one line
+_NAME = re.compile(r"(\d+)\.(.+)")
 
 
 class Header(msgspec.Struct):
     format: int
-    number: int  # a delta's parent is the version before it
-    offset: int  # in the log, of the first record that it doesn't reflect
+    number: int  # a delta's parent is the number before it
+    place: Place  # in the records, of the first that it doesn't reflect
     written: int
     shape: dict[str, str]
+    report: dict[str, float]  # its maker's metrics
+    oldest: int  # when the first record that it adds was written; 0 if unknown
 
 
 def shape_of(config: StreamConfig) -> dict[str, str]:
@@ -36,75 +43,75 @@ def shape_of(config: StreamConfig) -> dict[str, str]:
     return shape | {"seed": str(config.seed)}
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _name(number: int, kind: Kind) -> str:
+    return f"{number:016}.{kind}"
 
 
 class Versions:
-    """One model's versions, with one writer and any number of readers."""
+    def __init__(self, models: str | Path, name: str, config: StreamConfig) -> None:
+        self._shelf, self._shape = Shelf(f"{str(models).rstrip('/')}/{name}"), shape_of(config)
 
-    def __init__(self, folder: Path, config: StreamConfig) -> None:
-        self._folder, self._shape = folder, shape_of(config)
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def path(self, number: int, kind: Kind) -> Path:
-        return self._folder / f"{number:012}.{kind}"
+    def numbers(self) -> dict[str, set[int]]:
+        """By kind."""
+        numbers: dict[str, set[int]] = {"snapshot": set(), "delta": set(), "graph": set()}
+        for match in filter(None, map(_NAME.fullmatch, self._shelf.names())):
+            numbers.get(match[2], set()).add(int(match[1]))
+        return numbers
 
     def latest(self, kind: Kind) -> int:
         """0 if there is none."""
-        return max((int(path.stem) for path in self._folder.glob(f"[0-9]*.{kind}")), default=0)
+        return max(self.numbers()[kind], default=0)
 
-    def write(self, number: int, kind: Kind, offset: int, arrays: Arrays) -> None:
-        header = Header(FORMAT, number, offset, wall_clock(), self._shape)
-        save_file(arrays, self.scratch, {"watchnext": msgspec.json.encode(header).decode()})
-        self.publish(number, kind)
+    def new_line(self) -> int:
+        """A number far above all others. A writer starts there, so a stalled former one can't overwrite its files."""
+        return (max(set().union(*self.numbers().values()), default=0) // _LINE + 1) * _LINE
 
-    @property
-    def scratch(self) -> Path:
-        return self._folder / "partial"
+    def reading(self, number: int, kind: Kind) -> AbstractContextManager[Path]:
+        return self._shelf.reading(_name(number, kind))
 
-    def publish(self, number: int, kind: Kind) -> None:
-        """Give the scratch file its name, durably: the log may be trimmed on the strength of it."""
-        _sync(self.scratch)
-        self.scratch.replace(self.path(number, kind))
-        _sync(self._folder)
+    def writing(self, number: int, kind: Kind) -> AbstractContextManager[Path]:
+        return self._shelf.writing(_name(number, kind))
+
+    def write(
+        self, number: int, kind: Kind, arrays: Arrays, place: Place, report: dict[str, float], oldest: int = 0
+    ) -> None:
+        header = Header(FORMAT, number, place, wall_clock(), self._shape, report, oldest)
+        with self.writing(number, kind) as path:
+            save_file(arrays, path, {"watchnext": msgspec.json.encode(header).decode()})
 
     def read(self, number: int, kind: Kind, prefix: str = "") -> tuple[Header, Arrays]:
         """Only the arrays whose names start with `prefix`. Raises FileNotFoundError if it was pruned meanwhile."""
-        path = self.path(number, kind)
+        name = f"{self._shelf}/{_name(number, kind)}"
         try:
-            with safe_open(path, "numpy") as file:
-                header = self._checked(path, msgspec.json.decode(file.metadata()["watchnext"], type=Header))
+            with self.reading(number, kind) as path, safe_open(path, "numpy") as file:
+                header = self._checked(name, msgspec.json.decode(file.metadata()["watchnext"], type=Header))
                 names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (no mapping)
                 return header, {name: file.get_tensor(name) for name in names}
         except (SafetensorError, msgspec.DecodeError) as error:
-            raise StoredDataError(f"{path} is damaged ({error}). {self._remedy}") from None
+            raise StoredDataError(f"{name} is damaged ({error}). {self._remedy}") from None
 
     def header(self, number: int, kind: Kind) -> Header:
         return self.read(number, kind, "\0")[0]
 
     def prune(self, before: int) -> None:
-        for path in self._folder.glob("[0-9]*.*"):
-            if int(path.stem) < before:
-                path.unlink()
+        """Also removes what a crash left half written."""
+        for match in filter(None, map(_NAME.fullmatch, self._shelf.names())):
+            if int(match[1]) < before:
+                self._shelf.remove(match[0])
 
     @property
     def _remedy(self) -> str:
-        return f"To keep the users and the catalog but learn this model afresh, remove {self._folder}"
+        return f"To keep the users and the catalog but learn this model afresh, remove {self._shelf}"
 
-    def _checked(self, path: Path, header: Header) -> Header:
+    def _checked(self, name: str, header: Header) -> Header:
         if header.format != FORMAT:
             raise StoredDataError(
-                f"{path} has format {header.format}, and this version of watchnext reads format {FORMAT}"
+                f"{name} has format {header.format}, and this version of watchnext reads format {FORMAT}"
             )
-        for name, value in header.shape.items():
-            if self._shape[name] != value:
+        for setting, value in header.shape.items():
+            if self._shape[setting] != value:
                 raise StoredDataError(
-                    f"{path} was trained with `{name}` = {value}, and the setting is now {self._shape[name]}."
+                    f"{name} was trained with `{setting}` = {value}, and the setting is now {self._shape[setting]}."
                     f" Set it back. {self._remedy}"
                 )
         return header

@@ -4,7 +4,7 @@ It has no clock. Events and ticks move its time, so the same input always gives 
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Protocol
 
@@ -35,7 +35,11 @@ class Progress(Struct):
     offset: int = 0  # inputs consumed
     latest: int = 0  # the time of the latest impression or watch
     watermark: int = 0  # that, plus idle time since
+    latest_at_tick: int = 0
     open_joins: int = 0
+    sources: dict[str, int] = field(default_factory=dict)  # the next offset in each Kafka input partition
+    events: int = 0  # that a router has sent, or a worker has taken from it; the difference is lag
+    records: int = 0  # that a worker has sent
     fates: dict[str, int] = field(default_factory=lambda: {fate.value: 0 for fate in Fate})
 
 
@@ -69,16 +73,34 @@ class Worker:
         if fate is None:
             if isinstance(event, Impression | Watch):
                 # Capped, so that one fast clock can't make everybody else's events late.
-                self.progress.latest = max(self.progress.latest, min(ts, arrival))
-                self.advance(self.progress.latest)
+                self.observe(min(ts, arrival))
             fate = self._dispatch(state, event, ts)
         if fate is not None:
             self.progress.fates[fate] += 1
 
-    def idle(self, elapsed: int, now: int) -> None:
-        """Time moves on by the wall time that passed. It never jumps to `now`, which would make a backfill late."""
-        if self.progress.watermark:
-            self.advance(min(self.progress.watermark + elapsed, now))
+    def observe(self, ts: int) -> None:
+        """There was an impression or a watch at this time, here or in another partition."""
+        self.progress.latest = max(self.progress.latest, ts)
+        self.advance(ts)
+
+    def tick(self, elapsed: int, now: int) -> None:
+        """If no event has moved time since the last tick, it moves by the wall time that has `elapsed`.
+
+        It never jumps to `now`, which would make a backfill late.
+        """
+        progress = self.progress
+        if progress.watermark and progress.latest == progress.latest_at_tick:
+            self.advance(min(progress.watermark + elapsed, now))
+        progress.latest_at_tick = progress.latest
+
+    def due(self, watermark: int) -> Iterator[str]:
+        """The users whom advancing to `watermark` would touch, so that a remote store can fetch them at once."""
+        places = [0]
+        while places:
+            at = places.pop()
+            if at < len(self._timers) and self._timers[at][0] < watermark:
+                yield self._timers[at][1]
+                places += (2 * at + 1, 2 * at + 2)
 
     def advance(self, watermark: int) -> None:
         self.progress.watermark = max(self.progress.watermark, watermark)

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.clusters import Cluster, Kafka, Redis, missing
 from tests.servers import Service
 from watchnext.threads import use_one_thread
 
@@ -20,3 +21,33 @@ def service(tmp_path):
     """Not yet started."""
     with Service(tmp_path / "data") as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def need():
+    def need(*programs):
+        if absent := missing(*programs):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{' and '.join(absent)} must be installed")
+
+    return need
+
+
+@pytest.fixture(scope="session")
+def kafka(need, tmp_path_factory):
+    need("java", "mvn")
+    with Kafka(tmp_path_factory.mktemp("kafka")) as server:
+        yield server.start()
+
+
+@pytest.fixture(scope="session")
+def redis(need, tmp_path_factory):
+    need("redis-server")
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def cluster(kafka, redis, tmp_path):
+    """In a namespace of its own, with no role started."""
+    with Cluster(kafka.start(), redis.start(), tmp_path) as cluster:
+        yield cluster

@@ -18,7 +18,7 @@ COMMAND = [sys.executable, "-m", "watchnext"]
 def run(*arguments, **variables):
     environment = os.environ | {"COLUMNS": "200"} | variables
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=600
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=180
     )
 
 
@@ -37,17 +37,19 @@ class Process:
     def __init__(self, *arguments, **variables):
         self.arguments, self.variables = [str(argument) for argument in arguments], variables
         self.process = self.client = None
+        self.earlier = ""
 
     def __enter__(self):
         return self
 
-    def __exit__(self, failure, *_):
+    def __exit__(self, *_):
         if self.process:
             self.stop(signal.SIGKILL)
-            print(self.output(), file=sys.stderr) if failure else None
+            print(f"--- {self.arguments[0]}\n{self.earlier}{self.output()}")  # pytest shows it if the test failed
             self.log.close()
 
     def launch(self, *arguments, **variables):
+        self.earlier += self.output() if self.process else ""
         self.log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed on exit)
         command, environment = [*COMMAND, *self.arguments, *arguments], os.environ | self.variables | variables
         self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log, env=environment)
@@ -60,7 +62,7 @@ class Process:
     def connect(self):
         def announced():
             assert self.process.poll() is None, self.output()
-            return re.search(r"Serving on (http://\S+)", self.output())
+            return re.search(r"Serving on (http://[^/\s]+)", self.output())
 
         self.url = until(announced, 300)[1]
         self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
@@ -93,18 +95,19 @@ class Process:
         families = text_string_to_metric_families(self.client.get("/metrics").raise_for_status().text)
         return {":".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples}
 
-
-class Service(Process):
-    def __init__(self, data, **variables):
-        super().__init__("serve", "--data", data, "--port", "0", **variables)
-        self.data = data
-
-    def settle(self):
+    def settle(self, timeout=120):
         """Wait until every window has closed and the served model reflects every record."""
 
         def settled():
             metrics = self.metrics()
             lags = [value for name, value in metrics.items() if name.startswith("watchnext_lag_records")]
-            return not any(lags) and not metrics["watchnext_open_joins"]
+            down = [metrics.get(f"watchnext_degraded:{cause}") for cause in ("kafka", "redis")]
+            return not any(lags) and not any(down) and not metrics["watchnext_open_joins"]
 
-        until(settled, 300)
+        until(settled, timeout, 0.2)
+
+
+class Service(Process):
+    def __init__(self, data, **variables):
+        super().__init__("serve", "--data", data, "--port", "0", **variables)
+        self.data = data

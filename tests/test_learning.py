@@ -1,5 +1,6 @@
 """The stages together, in one process."""
 
+import random
 from collections import Counter
 
 import numpy as np
@@ -11,6 +12,7 @@ from serving.sources import gather
 from streams.config import StreamConfig
 from streams.errors import StoredDataError
 from streams.events import Impression
+from streams.feed import Place
 from streams.keys import video_key
 from streams.knowledge import NUMBERS, Knowledge
 from streams.learner import Learner
@@ -20,6 +22,7 @@ from streams.publishing import RankerFollower, RankerPublisher, RetrievalVersion
 from streams.records import Listing, Tick
 from streams.sqlite_store import SqliteStore
 from streams.users import UserState
+from streams.versions import Versions, require_finite
 from streams.worker import impression_key
 from tests.logs import START, at, impression, in_time_order, parse, simulated, watch
 from watchnext.replay import Replay
@@ -51,7 +54,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
     partition, recommender = Partition(CONFIG, store), Recommender(served)
     publisher, follower = RankerPublisher(tmp_path, replay.learner), RankerFollower(tmp_path, served)
     candidates, retrain = RetrievalVersions(tmp_path, CONFIG), replay.retrainer.retrain
-    replay.retrainer.retrain = lambda: candidates.publish(retrain(), 0) or replay.retrainer.retrieval
+    replay.retrainer.retrain = lambda: candidates.publish(retrain(), Place(), {}) or replay.retrainer.retrieval
     computed, compared, rows_of = [], [], served.rows
     served.rows = lambda *arguments: computed.append(rows_of(*arguments)) or computed[-1]
 
@@ -66,7 +69,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
             for record in partition.commit():
                 if isinstance(record, Listing):
                     recommender.put(record)
-            publisher.publish(number, checkpoint=False)
+            publisher.publish(Place(number), checkpoint=False)
             follower.fetch()()
             if retrieval := candidates.fetch():
                 served.use(retrieval)
@@ -99,9 +102,9 @@ def test_a_learner_restored_from_a_checkpoint_ends_exactly_where_an_unbroken_one
     unbroken.consume(records)
     cut = 2 * len(records) // 3
     first.consume(records[:cut])
-    RankerPublisher(tmp_path, first).publish(cut, checkpoint=True)
+    RankerPublisher(tmp_path, first).publish(Place(cut), checkpoint=True)
 
-    assert RankerPublisher(tmp_path, second).offset == cut
+    assert RankerPublisher(tmp_path, second).place.offset == cut
     for record in records[:cut]:
         if isinstance(record, Listing):
             second.knowledge.put(record)
@@ -116,15 +119,15 @@ def test_a_restarted_learner_never_publishes_an_older_model(tmp_path, records):
     publisher, follower = RankerPublisher(tmp_path, learner), RankerFollower(tmp_path, served)
     for start in (0, 1000):
         learner.consume(records[start : start + 1000])
-        publisher.publish(start + 1000, checkpoint=False)
+        publisher.publish(Place(start + 1000), checkpoint=False)
         follower.fetch()()
 
     learner = Learner(Knowledge(CONFIG), gather)
     publisher = RankerPublisher(tmp_path, learner)
-    publisher.publish(1500, checkpoint=True)
-    assert (publisher.offset, follower.fetch()) == (1000, None)
+    publisher.publish(Place(1500), checkpoint=True)
+    assert (publisher.place.offset, follower.fetch()) == (1000, None)
     learner.consume([*records[1000:], Tick()])
-    publisher.publish(len(records), checkpoint=False)
+    publisher.publish(Place(len(records)), checkpoint=False)
     follower.fetch()()
     assert served.version == learner.knowledge.version
 
@@ -132,24 +135,24 @@ def test_a_restarted_learner_never_publishes_an_older_model(tmp_path, records):
 def test_a_broken_model_is_not_published_and_a_changed_one_is_not_loaded(tmp_path):
     learner = Learner(Knowledge(CONFIG), gather)
     publisher = RankerPublisher(tmp_path, learner)
-    publisher.publish(1, checkpoint=True)
+    publisher.publish(Place(1), checkpoint=True)
     learner.knowledge.learned.blend._network.direct.data[0] = np.nan
     with pytest.raises(FloatingPointError):
-        publisher.publish(2, checkpoint=True)
+        publisher.publish(Place(2), checkpoint=True)
     with pytest.raises(StoredDataError, match=r"`ranker\.experts` = 4, and the setting is now 2"):
         RankerFollower(tmp_path, Knowledge(StreamConfig(ranker={"experts": 2}))).fetch()
 
 
 def clubs(count):
     """Each user watches within one club of 40 videos, about which the catalog says nothing."""
-    random = np.random.default_rng(0)
-    users, videos = random.integers(0, 800, count), random.integers(0, 40, count)
+    dice = np.random.default_rng(0)
+    users, videos = dice.integers(0, 800, count), dice.integers(0, 40, count)
     return [watch(f"{u % 10}-{v}", n, user=f"u{u}") for n, (u, v) in enumerate(zip(users, videos, strict=True))]
 
 
 def test_the_candidate_model_and_the_blend_learn_from_watches_alone(tmp_path):
     replay = replayed(clubs(12_000))
-    RetrievalVersions(tmp_path, CONFIG).publish(replay.knowledge.retrieval, 0)
+    RetrievalVersions(tmp_path, CONFIG).publish(replay.knowledge.retrieval, Place(), {})
     retrieval, directory = RetrievalVersions(tmp_path, CONFIG).fetch(), replay.recommender.directory
     nearest, final = [], []
     for user in range(30):
@@ -221,3 +224,74 @@ def test_lists_improve_in_a_closed_loop_and_clickbait_sinks():
     numbers = world.numbers([replay.recommender.directory[key].video for key in ranking.keys.tolist()])
     per_click, bait = np.log(ranking.scores / ranking.predictions[:, CLICK]), world.videos["clickbait"][numbers]
     assert per_click[bait].mean() < per_click[~bait].mean() - 0.3
+
+
+def test_models_can_live_in_an_object_store(tmp_path, records):
+    location, learner, served = f"memory://{tmp_path.name}", Learner(Knowledge(CONFIG), gather), Knowledge(CONFIG)
+    publisher, follower = RankerPublisher(location, learner), RankerFollower(location, served)
+    for start in range(0, 2000, 400):
+        learner.consume(records[start : start + 400])
+        publisher.publish(Place(start + 400), checkpoint=start != 400)
+        follower.fetch()()
+    assert not differences(served.learned.blend.export(False), learner.knowledge.learned.blend.export(False))
+    assert served.version == learner.knowledge.version
+    assert len(Versions(location, "ranker", CONFIG).numbers()["snapshot"]) == 2
+
+    RetrievalVersions(location, CONFIG).publish(replayed(simulated(400)).knowledge.retrieval, Place(), {})
+    assert RetrievalVersions(location, CONFIG).fetch().index.built >= 300
+
+
+def test_a_stalled_former_learner_cannot_disturb_its_successors_models(tmp_path, records):
+    former, successor, served = *(Learner(Knowledge(CONFIG), gather) for _ in range(2)), Knowledge(CONFIG)
+    stalled, follower = RankerPublisher(tmp_path, former), RankerFollower(tmp_path, served)
+    stalled.publish(Place(), checkpoint=True)
+    current = RankerPublisher(tmp_path, successor)
+    for start in (0, 700, 1400):
+        successor.consume(records[start : start + 700])
+        current.publish(Place(start + 700), checkpoint=False)
+        stalled.publish(Place(start), checkpoint=True)
+    while update := follower.fetch():
+        update()
+    assert served.version == successor.knowledge.version != former.knowledge.version
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_valid_event_can_stop_a_stage_or_poison_a_model(seed):
+    """A record that failed would fail again after every restart."""
+    dice, events = random.Random(seed), []
+    for n in range(2500):
+        user, video, number = (dice.choice(["a", "b", "\0", str(n % 40)]) for _ in range(3))
+        attrs = {dice.choice("xy"): dice.choice([1e300, -1e-300, 2**63 - 1, True, "", [], None, 0.0])}
+        shown = {"videos": [video] * dice.choice([1, 3]), "first_position": dice.choice([1, 10**6]), "current": video}
+        event = dice.choice(
+            [
+                {
+                    "type": "video",
+                    "duration": dice.choice([0, 1e-30, 1e7, None]),
+                    "published": dice.choice([-9e14, 9e14, 0]),
+                },
+                {"type": "user"},
+                {"type": "search", "query": dice.choice(["", "?!", "a " * 500])},
+                {"type": "impression", "id": n, "context": {"device": attrs.get("x"), "surface": attrs.get("y")}}
+                | shown,
+                {"type": "watch", "seconds": dice.choice([0, 1e-30, 1e7, 30, None]), "skipped": dice.random() < 0.2},
+                {
+                    "type": "feedback",
+                    "action": dice.choice(["rating", "dislike"]),
+                    "value": dice.choice([1e6, -1e6, 0]),
+                },
+            ]
+        )
+        ts = dice.choice([at(30 * n)] * 20 + [0, 1, at(30 * n - 400), at(30 * n + 200)]) + (n > 2000) * 3650 * DAY
+        named = dice.choice([None, n - 1, n - 2, n + 1, number])
+        events.append(event | {"user": user, "video": video, "ts": ts, "attrs": attrs, "impression": named})
+    replay = replayed(events)
+    replay.run([])
+    assert sum(replay.partition.progress.fates.values()) == len(events)
+    assert replay.knowledge.learned.ranker.steps and replay.knowledge.retrieval.version
+    require_finite(replay.learner.export(whole=False) | replay.knowledge.retrieval.export(whole=True))
+    assert np.isfinite(list(replay.learner.report().values())).all()
+    ranking = replay.recommender.rank(
+        replay.store.user("a"), Ask("a", 2 * START, 2 * START), ["a", "b", "7", "unknown"]
+    )
+    assert np.isfinite(ranking.scores).all() and np.isfinite(ranking.predictions).all()

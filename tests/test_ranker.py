@@ -3,6 +3,7 @@ import pytest
 
 from models.config import RankerConfig, ScoreWeights
 from models.embeddings import field_bounds
+from models.monitor import Monitor
 from models.objectives import CLICK, DISLIKE, LIKE, RATING, SECONDS
 from models.quality import auc, log_loss, ndcg
 from models.ranker import Layout, Ranker, Rows
@@ -93,3 +94,33 @@ def test_quality_measures_on_worked_examples():
     assert log_loss(np.array([1, 0]), np.array([0.5, 0.75])) == pytest.approx(np.log(8) / 2)
     second = 1 / np.log2(3)
     assert ndcg(labels, scores, np.array([0, 0, 1, 1, 1, 2])) == pytest.approx([(1 + second) / 2, second])
+
+
+def observe(monitor, random, batches, scale=1.0):
+    chances, clicks = random.uniform(0.05, 0.6, (batches, 250)), []
+    for batch in chances:
+        predictions, labels, early = np.zeros((250, 7), np.float32), no_labels(250), no_labels(250)
+        predictions[:, CLICK], labels[:, CLICK] = batch, random.random(250) < scale * batch
+        early[:, CLICK] = labels[:, CLICK] * (random.random(250) < 0.8)
+        monitor.update(predictions, early, no_labels(250))
+        monitor.update(predictions, labels, early)
+        clicks.append(labels[:, CLICK])
+    return np.concatenate(clicks), chances.ravel()
+
+
+def test_rolling_measures_agree_with_exact_ones_and_count_corrections():
+    monitor = Monitor()
+    clicks, chances = observe(monitor, np.random.default_rng(0), 40)
+    report = monitor.report()
+    assert report["rolling_auc:click"] == pytest.approx(auc(clicks, chances), abs=0.003)
+    assert report["rolling_loss:click"] == pytest.approx(log_loss(clicks, chances), abs=0.003)
+    assert report["rolling_calibration:click"] == pytest.approx(chances.sum() / clicks.sum(), abs=0.01)
+    assert "rolling_loss:like" not in report
+
+
+def test_a_drift_alarm_comes_when_clicks_halve_and_not_before():
+    monitor, random = Monitor(), np.random.default_rng(0)
+    observe(monitor, random, 800)
+    assert monitor.report()["drift_alarms_total:click_rate"] == monitor.report()["drift_alarms_total:click_loss"] == 0
+    observe(monitor, random, 40, scale=0.5)
+    assert monitor.report()["drift_alarms_total:click_rate"] == 1

@@ -3,6 +3,8 @@ import sqlite3
 
 import pytest
 
+from streams.cluster.config import ClusterConfig
+from streams.cluster.redis_store import RedisStore, connect
 from streams.errors import StoredDataError
 from streams.memory_store import MemoryStore
 from streams.partition import Changes, StaleOffset
@@ -12,8 +14,11 @@ from streams.users import UserState, Window
 from streams.worker import Progress
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "redis"])
 def store(request, tmp_path):
+    if request.param == "redis":
+        config = ClusterConfig(redis=request.getfixturevalue("redis").url, namespace=tmp_path.name)
+        return RedisStore(connect(config), config, 0)
     return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "state.db")
 
 
@@ -37,6 +42,15 @@ def test_a_former_owner_is_fenced_out(store):
     with pytest.raises(StaleOffset):
         store.commit(Changes(0, Progress(3), {"u": UserState(watches=9)}, {}, []))
     assert (store.user("u").watches, store.progress().offset) == (1, 5)
+
+
+def test_state_that_changed_under_an_owner_is_noticed_on_reading(redis, tmp_path):
+    config = ClusterConfig(redis=redis.url, namespace=tmp_path.name)
+    former, new = (RedisStore(connect(config), config, 0) for _ in range(2))
+    former.progress()
+    new.commit(Changes(0, Progress(5), {"u": UserState(watches=1)}, {}, []))
+    with pytest.raises(StaleOffset):
+        former.user("u")
 
 
 def test_the_log_is_read_from_any_offset_and_trimmed_behind_its_slowest_reader(tmp_path):

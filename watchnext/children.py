@@ -1,5 +1,6 @@
 """Child processes that end with their parent, however it ends."""
 
+import asyncio
 import logging
 import multiprocessing
 import os
@@ -28,7 +29,8 @@ def _run(target: str, arguments: tuple[Any, ...]) -> None:
 class Child:
     """`target` is "module:function". It is imported in the child, once that is tied to its parent."""
 
-    def __init__(self, target: str, *arguments: Any) -> None:
+    def __init__(self, target: str, *arguments: Any, name: str) -> None:
+        self._name = name
         self._target, self._arguments = target, arguments
         self._start()
 
@@ -36,9 +38,13 @@ class Child:
     def exit_code(self) -> int | None:
         return self._process.exitcode
 
+    async def ended(self) -> None:
+        while self.exit_code is None:
+            await asyncio.sleep(0.2)
+
     def revive(self) -> None:
         if self.exit_code is not None and time.monotonic() - self._started >= _RESTART_AFTER:
-            logging.getLogger("watchnext").error("%s ended with code %s; restarting it", self._target, self.exit_code)
+            logging.getLogger("watchnext").error("The %s ended with code %s; restarting it", self._name, self.exit_code)
             self._start()
 
     def stop(self) -> None:

@@ -24,6 +24,8 @@ Config = Annotated[Path | None, Option("--config", envvar="WATCHNEXT_CONFIG", he
 JoinWindow = Annotated[str | None, Option(help="How long an impression waits for outcomes.", show_default="5m")]
 Seed = Annotated[int | None, Option(help="The same seed and events give the same models.", show_default="0")]
 Port = Annotated[int | None, Option(help="0 picks a free one.", show_default="8000")]
+Host = Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")]
+_CLUSTER = "Roles of a cluster"
 Encoding = Annotated[str, Option(help="Of the files' text.")]
 
 
@@ -50,37 +52,80 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
 def demo(
     port: Port = None,
     duration: Annotated[float | None, Option(min=0, help="Stop after this many seconds.")] = None,
-    data: Annotated[
-        Path | None, Option(help="Keep the data in this new folder.", show_default="a temporary one")
-    ] = None,
+    data: Annotated[Path | None, Option(help="Keep the data in this new folder.", show_default="none")] = None,
+    url: Annotated[str | None, Option(help="Start no service: send the viewers to this one, for a trial.")] = None,
     seed: Seed = None,
 ) -> None:
     """Run the service with simulated viewers, and watch their lists improve."""
     from watchnext.children import Child
-    from watchnext.serve import serve
+    from watchnext.demo import run_viewers
+    from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
 
+    if url:
+        return run_viewers(url, load_settings(seed=seed).seed, duration)
     if data and data.is_dir() and any(data.iterdir()):
         raise Refusal(f"{data} is not empty, and simulated viewers must not mix with other data")
     with TemporaryDirectory(prefix="watchnext-demo-") as scratch:
-        settings = load_settings(data=data or scratch, port=port, seed=seed, join_window="2s", retrain_watches=1000)
-        raise typer.Exit(serve(settings, lambda url: Child("watchnext.demo:run_viewers", url, settings.seed, duration)))
+        # Variables that point at a real installation's topics must not reach the demo.
+        settings = load_settings(
+            data=data or scratch, port=port, seed=seed, kafka=[], join_window="2s", retrain_watches=1000
+        )
+
+        def viewers(url: str) -> Child:
+            return Child("watchnext.demo:run_viewers", url, settings.seed, duration, name="viewers")
+
+        raise typer.Exit(serve_embedded(settings, viewers))
 
 
 @app.command()
 def serve(
     data: Annotated[Path | None, Option(help="The folder for all state.", show_default="watchnext-data")] = None,
     port: Port = None,
-    host: Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    host: Host = None,
+    kafka: Annotated[str | None, Option(help="Also read the input topics from these bootstrap servers.")] = None,
     join_window: JoinWindow = None,
     seed: Seed = None,
     config: Config = None,
 ) -> None:
     """Take events and serve lists over HTTP, learning all the while."""
-    from watchnext.serve import serve
+    from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
 
-    raise typer.Exit(serve(load_settings(config, data=data, port=port, host=host, join_window=join_window, seed=seed)))
+    settings = load_settings(config, data=data, port=port, host=host, kafka=kafka, join_window=join_window, seed=seed)
+    raise typer.Exit(serve_embedded(settings))
+
+
+@app.command(rich_help_panel=_CLUSTER)
+def api(
+    port: Port = None, host: Host = None, join_window: JoinWindow = None, seed: Seed = None, config: Config = None
+) -> None:
+    """Serve lists, and pass events on to Kafka. Run any number."""
+    from watchnext.serve import serve_api
+    from watchnext.settings import load_settings
+
+    raise typer.Exit(serve_api(load_settings(config, port=port, host=host, join_window=join_window, seed=seed)))
+
+
+@app.command("worker", help="Route events and keep user state. Run up to one per partition.", rich_help_panel=_CLUSTER)
+@app.command("learner", help="Train the ranker. A second one stands by.", rich_help_panel=_CLUSTER)
+@app.command("retrainer", help="Retrain the candidate model. A second one stands by.", rich_help_panel=_CLUSTER)
+def role(
+    context: typer.Context,
+    port: Annotated[
+        int | None, Option(help="For metrics.", show_default="8001, 8002 or 8003, or else a free one")
+    ] = None,
+    host: Host = None,
+    join_window: JoinWindow = None,
+    seed: Seed = None,
+    config: Config = None,
+) -> None:
+    from watchnext.cluster_roles import run_role
+    from watchnext.settings import load_settings
+
+    run_role(
+        str(context.info_name), load_settings(config, metrics_port=port, host=host, join_window=join_window, seed=seed)
+    )
 
 
 @app.command()
@@ -116,7 +161,7 @@ def replay(
     use_one_thread()
     with Scoring(start or 0, predictions, recommendations) as scoring, terminal.progress_bar() as bar:
         run = Replay(settings, scoring, freeze)
-        run.partition.apply([], 0, problems.count)
+        run.partition.note(problems.count, {})
         run.run(bar.track(log, log.count, description="Replaying"))
     terminal.print_table(run.summary(time.monotonic() - began))
 
@@ -126,20 +171,23 @@ def send(
     files: Files,
     url: Annotated[str | None, Option(help="Of the service.", show_default="this machine, on the port")] = None,
     port: Annotated[int | None, Option(show_default="8000")] = None,
+    kafka: Annotated[str | None, Option(help="Bootstrap servers; used unless --url or --port is given.")] = None,
     encoding: Encoding = "utf-8-sig",
     config: Config = None,
 ) -> None:
-    """Send logs to a running service, in time order."""
+    """Send logs to a running service or to Kafka, in time order."""
     from watchnext import terminal
-    from watchnext.send import send
+    from watchnext.send import send_to_kafka, send_to_service
     from watchnext.settings import load_settings
 
-    settings = load_settings(config, port=port)
+    settings = load_settings(config, port=port, kafka=kafka)
     problems, accepted = terminal.Problems(), 0
     log = terminal.read_log(files, encoding, settings.actions, problems, live=True)
     with terminal.progress_bar() as bar:
         task = bar.add_task("Sending", total=log.count)
-        for count, reasons in send(log, url or f"http://127.0.0.1:{settings.port}"):
+        direct = url or port or not settings.kafka
+        service = url or f"http://127.0.0.1:{settings.port}"
+        for count, reasons in send_to_service(log, service) if direct else send_to_kafka(log, settings):
             accepted += count
             for reason in reasons:
                 problems(reason)
@@ -164,6 +212,16 @@ def simulate(
     start = stop - days * DAY
     with file.open("xb") as lines:
         lines.writelines(msgspec.json.encode(event) + b"\n" for event in World(seed, start).log(visits, start, stop))
+
+
+@app.command()
+def schema() -> None:
+    """Print the events' JSON Schema."""
+    import msgspec
+
+    from streams.events import Event
+
+    print(msgspec.json.format(msgspec.json.encode(msgspec.json.schema(Event))).decode())
 
 
 def main() -> None:

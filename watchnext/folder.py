@@ -11,10 +11,6 @@ from streams.sqlite_store import SqliteStore
 class DataFolder(NamedTuple):
     path: Path
 
-    @property
-    def models(self) -> Path:
-        return self.path / "models"
-
     def store(self) -> SqliteStore:
         return SqliteStore(self.path / "state.db")
 

@@ -1,17 +1,28 @@
-"""Posts events to a running service, in order and in batches."""
+"""Sends events to a running service or to Kafka, in order and in batches."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
 
 import httpx
+from kafka.errors import KafkaError
 
+from streams.cluster.clients import Outlet
+from streams.cluster.config import ClusterConfig
+from streams.cluster.topics import ensure_topics
 from streams.errors import Refusal
 from streams.events import Event, as_json
+from watchnext.outages import explain
 
 _BATCH_EVENTS, _BATCH_BYTES = 2000, 4 * 2**20
 
 
 class SendFailed(Refusal):
-    pass
+    def __init__(self, where: str, sent: int, error: object) -> None:
+        super().__init__(
+            f"sending to {where} stopped after {sent:,} events: {error}."
+            " It is safe to send the files again: rows with a time or an id count once."
+        )
 
 
 def _batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
@@ -27,7 +38,7 @@ def _batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
         yield batch
 
 
-def send(events: Iterable[Event], url: str) -> Iterator[tuple[int, list[str]]]:
+def send_to_service(events: Iterable[Event], url: str) -> Iterator[tuple[int, list[str]]]:
     """For each batch, how many events the service accepted, and why it rejected any others."""
     sent = 0
     try:
@@ -43,7 +54,17 @@ def send(events: Iterable[Event], url: str) -> Iterator[tuple[int, list[str]]]:
                 reasons = [f"{item['reason']}: {batch[item['index']][:200]!r}" for item in receipt["rejected"]]
                 yield receipt["accepted"], reasons
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise SendFailed(
-            f"sending to {url} stopped after {sent:,} events: {error}."
-            " It is safe to send the files again: rows with a time or an id count once."
-        ) from None
+        raise SendFailed(url, sent, error) from None
+
+
+def send_to_kafka(events: Iterable[Event], config: ClusterConfig) -> Iterator[tuple[int, list[str]]]:
+    sent, rest = 0, iter(events)
+    try:
+        ensure_topics(config, [])
+        with closing(Outlet(config)) as outlet:
+            while batch := list(islice(rest, _BATCH_EVENTS)):
+                outlet.submit(batch)
+                sent += len(batch)
+                yield len(batch), []
+    except KafkaError as error:
+        raise SendFailed(",".join(config.kafka), sent, explain(error)) from None

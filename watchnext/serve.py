@@ -1,4 +1,4 @@
-"""Starts and stops the embedded service: the API in this process, the learner and the retrainer beside it."""
+"""Starts and stops a process that serves the HTTP API: the embedded service, or a cluster's API."""
 
 import asyncio
 import gc
@@ -9,7 +9,8 @@ import socket
 import sqlite3
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
@@ -18,24 +19,54 @@ from watchnext.children import Child
 from watchnext.folder import DataFolder
 from watchnext.settings import Settings
 
+if TYPE_CHECKING:
+    from serving.backend import Backend
+
+Companion = Callable[[str], Child]  # started with our URL; the service ends when it does
 _log = logging.getLogger("watchnext")
 
 
-class CannotStart(Refusal):
-    pass
+def serve_embedded(settings: Settings, companion: Companion | None = None) -> int:
+    """Returns an exit code."""
+    settings = settings.model_copy(update={"models": None})  # its models belong with its log, in the data folder
+
+    def backend(stack: ExitStack) -> "Backend":
+        _claim(DataFolder(settings.data), stack)
+        from watchnext.embedded import Embedded
+        from watchnext.embedded_kafka import EmbeddedWithKafka
+
+        return stack.enter_context(closing((EmbeddedWithKafka if settings.kafka else Embedded)(settings)))
+
+    return _serve(settings, backend, companion)
 
 
-def _bind(settings: Settings) -> socket.socket:
-    """Bound at once, so that a port in use is reported before the slow part of the start."""
+def serve_api(settings: Settings) -> int:
+    def backend(stack: ExitStack) -> "Backend":
+        from watchnext.cluster_api import ClusterApi
+
+        return stack.enter_context(closing(ClusterApi(settings)))
+
+    settings.require("kafka", "redis", "models")
+    return _serve(settings, backend, None)
+
+
+def _serve(settings: Settings, backend: Callable[[ExitStack], "Backend"], companion: Companion | None) -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # asyncio turns off Nagle's delay only on sockets that say they are TCP.
-    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
-    try:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    with socket.socket(family, proto=socket.IPPROTO_TCP) as listener, ExitStack() as stack:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((settings.host, settings.port))
+        # Bound at once, so that a port in use is reported before the slow part of the start.
+        _on_port(settings, lambda: listener.bind((settings.host, settings.port)))
+        _log.info("Starting. The first start compiles some code, which takes up to a minute.")
+        return asyncio.run(_run(settings, listener, backend(stack), companion, stack))
+
+
+def _on_port(settings: Settings, action: Callable[[], None]) -> None:
+    try:
+        action()
     except OSError as error:
-        listener.close()
-        raise CannotStart(f"can't listen on {settings.host}:{settings.port}: {error.strerror}; see --port") from None
-    return listener
+        raise Refusal(f"can't listen on {settings.host}:{settings.port}: {error.strerror}; see --port") from None
 
 
 def _claim(folder: DataFolder, stack: ExitStack) -> None:
@@ -44,72 +75,45 @@ def _claim(folder: DataFolder, stack: ExitStack) -> None:
         stack.enter_context(folder.lock("serve").acquire(timeout=2))
         folder.store().close()
     except Timeout:
-        raise CannotStart(f"another watchnext is serving from {folder.path}") from None
+        raise Refusal(f"another watchnext is serving from {folder.path}") from None
     except (OSError, sqlite3.Error) as error:
-        raise CannotStart(f"can't use the data folder {folder.path}: {getattr(error, 'strerror', error)}") from None
+        raise Refusal(f"can't use the data folder {folder.path}: {getattr(error, 'strerror', error)}") from None
 
 
-def serve(settings: Settings, companion: Callable[[str], Child] | None = None) -> int:
-    """Serve until a signal comes, or until the companion, which is started with our URL, ends. Returns an exit code."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with ExitStack() as stack:
-        listener = stack.enter_context(_bind(settings))
-        _claim(DataFolder(settings.data), stack)
-        _log.info("Starting. The first start compiles some code, which takes up to a minute.")
-        return asyncio.run(_serve(settings, listener, companion, stack))
-
-
-async def _serve(
-    settings: Settings, listener: socket.socket, companion: Callable[[str], Child] | None, stack: ExitStack
+async def _run(
+    settings: Settings, listener: socket.socket, backend: "Backend", companion: Companion | None, stack: ExitStack
 ) -> int:
     # Imported only now: they bring in torch, which takes seconds.
     import uvicorn
 
     from serving.api import create_app
     from serving.guard import LOOPBACK_NAMES
-    from watchnext.embedded import Embedded
     from watchnext.threads import use_one_thread
     from watchnext.warmup import warm_up
 
-    def adopt(child: Child) -> Child:
-        stack.callback(child.stop)
-        return child
-
     use_one_thread()
-    backend = Embedded(settings)
-    stack.callback(backend.close)
-    roles = [adopt(Child(f"watchnext.roles:run_{role}", settings)) for role in ("learner", "retrainer")]
     warm_up()
-
     address, port = listener.getsockname()[:2]
     local = ipaddress.ip_address(address).is_loopback
     if not local:
         _log.warning("watchnext has no access keys: anybody who can reach %s can read and change its data.", address)
     name = f"[{address}]" if ":" in address else address
-    hosts = (
-        {*LOOPBACK_NAMES, name, *map(str.lower, settings.allowed_hosts)} if local or settings.allowed_hosts else None
-    )
-    options = uvicorn.Config(
-        create_app(backend, hosts), log_level="warning", lifespan="off", timeout_graceful_shutdown=20
-    )
-    server = uvicorn.Server(options)
+    allowed = [host.lower() for host in settings.allowed_hosts]
+    app = create_app(backend, {*LOOPBACK_NAMES, name, *allowed} if local or allowed else None)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=20))
     gc.freeze()  # or a full collection walks all of torch's objects in the middle of a request
-    try:
-        listener.listen(options.backlog)
-    except OSError as error:
-        raise CannotStart(f"can't listen on {name}:{port}: {error.strerror}; see --port") from None
-    _log.info("Serving on http://%s:%d with data in %s", name, port, settings.data)
-    guest = adopt(companion(f"http://{name}:{port}")) if companion else None
+    _on_port(settings, listener.listen)
+    _log.info("Serving on http://%s:%d", name, port)
 
-    async def supervise() -> None:
-        while guest is None or guest.exit_code is None:
-            for role in roles:
-                role.revive()
-            await asyncio.sleep(0.2)
-        server.should_exit = True
-
-    tasks = [asyncio.create_task(job) for job in (backend.work(), backend.follow(), supervise())]
+    jobs = backend.jobs()
+    if guest := companion(f"http://{name}:{port}") if companion else None:
+        stack.callback(guest.stop)
+        jobs.append(guest.ended())
+    tasks = [asyncio.create_task(job) for job in jobs]
+    for task in tasks:  # only the companion's is meant to end; without any other, lists would go stale unnoticed
+        task.add_done_callback(lambda _: setattr(server, "should_exit", True))
     await server.serve([listener])
     for task in tasks:
-        task.cancel()
+        if not task.cancel():
+            task.result()
     return 1 if guest and guest.exit_code else 0

@@ -14,7 +14,8 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from streams.config import Duration, StreamConfig
+from streams.cluster.config import ClusterConfig, Names
+from streams.config import Duration
 from streams.errors import Refusal
 
 
@@ -22,13 +23,23 @@ class BadSettings(Refusal):
     pass
 
 
-class Settings(StreamConfig):
+class Settings(ClusterConfig):
     data: Path = Path("watchnext-data")
+    models: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
-    allowed_hosts: list[str] = Field(default_factory=list)
+    metrics_port: int | None = Field(default=None, ge=0, le=65535)
+    allowed_hosts: Names = Field(default_factory=list)
     checkpoint_every: Duration = Field(default=timedelta(minutes=1), gt=timedelta(0))
     retrain_every: Duration = Field(default=timedelta(minutes=15), gt=timedelta(0))
+
+    @property
+    def models_location(self) -> str:
+        return self.models or str(self.data.absolute() / "models")
+
+    def require(self, *names: str) -> None:
+        if missing := [f"WATCHNEXT_{name.upper()}" for name in names if not getattr(self, name)]:
+            raise BadSettings(f"this role of a cluster needs {' and '.join(missing)}; see docs/cluster.md")
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:
@@ -58,7 +69,7 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         raise BadSettings(f"{error}: a list or table in a variable is written as JSON") from None
     except ValidationError as error:
         problems = (
-            f"setting `{'.'.join(map(str, problem['loc']))}`: "
+            (f"setting `{'.'.join(map(str, problem['loc']))}`: " if problem["loc"] else "settings: ")
             + (
                 "there is no such setting"
                 if problem["type"] == "extra_forbidden"

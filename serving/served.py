@@ -1,0 +1,61 @@
+"""The API's copy of the catalog and the models, kept current between requests."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from serving.recommender import Recommender
+from streams.config import StreamConfig
+from streams.events import wall_clock
+from streams.knowledge import Knowledge
+from streams.publishing import RankerFollower, RetrievalVersions
+from streams.records import Listing
+
+_FOLLOW_EVERY = 0.1  # seconds
+_SLICE = 100  # listings between two turns of the event loop
+
+
+class Served:
+    def __init__(self, config: StreamConfig, models: str | Path) -> None:
+        self.knowledge = Knowledge(config)
+        self.recommender = Recommender(self.knowledge)
+        self.ranker, self.candidates = RankerFollower(models, self.knowledge), RetrievalVersions(models, config)
+        self.started = wall_clock()
+        self.delay: int | None = None  # from the oldest record in the last update until it was served
+        self.failing = False
+        while update := self.ranker.fetch():
+            update()
+        if retrieval := self.candidates.fetch():
+            self.knowledge.use(retrieval)
+
+    @property
+    def offset(self) -> int:
+        """How many records the served ranker reflects."""
+        return self.ranker.header.place.offset if self.ranker.header else 0
+
+    async def put(self, listings: Sequence[Listing]) -> None:
+        for start in range(0, len(listings), _SLICE):
+            for listing in listings[start : start + _SLICE]:
+                self.recommender.put(listing)
+            self.knowledge.index_new_videos()
+            await asyncio.sleep(0)
+
+    async def follow(self) -> None:
+        """Files are read in a thread, and applied on the event loop."""
+        while True:
+            try:
+                if update := await asyncio.to_thread(self.ranker.fetch):
+                    update()
+                    if self.ranker.header and self.ranker.header.oldest:
+                        self.delay = wall_clock() - self.ranker.header.oldest
+                if retrieval := await asyncio.to_thread(self.candidates.fetch):
+                    self.knowledge.use(retrieval)
+                self.failing = False
+                await asyncio.sleep(0 if update else _FOLLOW_EVERY)
+            except Exception:
+                logging.getLogger("watchnext").exception(
+                    "a model update can't be read; the last good models go on serving"
+                )
+                self.failing = True
+                await asyncio.sleep(5)

@@ -1,0 +1,63 @@
+"""Puts the workers' parcels back into one stream: repeats dropped, and the partitions merged by time."""
+
+import logging
+from bisect import bisect_right
+from collections import deque
+from operator import itemgetter
+
+from streams.cluster.wire import Parcel
+from streams.feed import Cursor, Place
+from streams.records import Record
+
+
+class _Lane:
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.queue: deque[tuple[int, int, Parcel]] = deque()  # each with its message's offset and time
+        self.queued = self.frontier = 0
+        self.last: tuple[int, int] | None = None
+
+
+class Parcels:
+    def __init__(self, place: Place, partitions: int) -> None:
+        self._lanes = [_Lane(cursor) for cursor in place.cursors or [Cursor()] * partitions]
+        self.written = 0
+
+    @property
+    def place(self) -> Place:
+        cursors = tuple(lane.cursor for lane in self._lanes)
+        return Place(sum(cursor.count for cursor in cursors), cursors)
+
+    def queued(self, partition: int) -> int:
+        return self._lanes[partition].queued
+
+    def add(self, partition: int, message: int, written: int, parcels: list[Parcel]) -> None:
+        lane = self._lanes[partition]
+        for parcel in parcels:
+            # The parcel at a saved place may be half taken, so it is let in once.
+            if parcel.number > lane.last if lane.last else parcel.number >= lane.cursor.parcel:
+                lane.queue.append((message, written, parcel))
+                lane.last, lane.frontier = parcel.number, parcel.frontier
+                lane.queued += len(parcel.records) + 1
+
+    def take(self) -> list[Record]:
+        """All records that no partition can still get in front of."""
+        limit, self.written = min(lane.frontier for lane in self._lanes), 0
+        timed: list[tuple[int, Record]] = []
+        for lane in self._lanes:
+            while lane.queue:
+                message, written, parcel = lane.queue[0]
+                start = lane.cursor.taken if parcel.number == lane.cursor.parcel else 0
+                stop = max(bisect_right(parcel.times, limit), start)
+                if lane.cursor.message and parcel.before > lane.cursor.count:
+                    logging.getLogger("watchnext").error("%d records expired unread", parcel.before - lane.cursor.count)
+                if stop > start:
+                    timed += zip(parcel.times[start:stop], parcel.records[start:stop], strict=True)
+                    self.written = min(self.written or written, written)
+                lane.cursor = Cursor(message, parcel.number, stop, parcel.before + stop)
+                if stop < len(parcel.records):
+                    break
+                lane.queue.popleft()
+                lane.queued -= len(parcel.records) + 1
+        timed.sort(key=itemgetter(0))
+        return [record for _, record in timed]

@@ -1,0 +1,128 @@
+"""A cluster's users and catalog in Redis: one hash for each partition, and one for the router."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import msgpack
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from streams.cluster.config import ClusterConfig
+from streams.errors import Refusal, StoredDataError
+from streams.partition import Changes, StaleOffset
+from streams.records import Listing
+from streams.users import UserState
+from streams.worker import Progress
+
+FORMAT = 1
+ROUTER = "router"
+_USER, _VIDEO = "u:", "v:"
+_FETCHED_AT_ONCE = 1000
+# KEYS: the hash, and the set of users with deadlines. ARGV: the expected offset, then (field, value, pending) triples.
+_COMMIT = """
+local stored = redis.call('HGET', KEYS[1], 'offset') or '0'
+if stored ~= ARGV[1] then return stored end
+for i = 2, #ARGV, 3 do
+  redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1])
+  redis.call(ARGV[i + 2] == '1' and 'SADD' or 'SREM', KEYS[2], ARGV[i])
+end
+"""
+_decode_user = msgpack.Decoder(UserState).decode
+_decode_listing = msgpack.Decoder(Listing).decode
+
+
+def connect(config: ClusterConfig, timeout: float = 10) -> Any:
+    """A client that doesn't retry: its callers know whether to reload first."""
+    assert config.redis is not None
+    url = config.redis.get_secret_value()
+    try:
+        return Redis.from_url(url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0))
+    except ValueError:  # whose message could quote the password
+        raise Refusal(
+            "the `redis` setting must be a URL such as redis://host:6379 or rediss://:password@host"
+        ) from None
+
+
+def state_key(config: ClusterConfig, name: int | str) -> str:
+    return config.redis_key(f"state:{name}")
+
+
+def check_redis(client: Any, config: ClusterConfig) -> None:
+    memory = client.info("memory")
+    if memory.get("maxmemory") and str(memory.get("maxmemory_policy")).startswith("allkeys"):
+        raise Refusal(
+            f"Redis would evict user state: set its maxmemory-policy to noeviction, not {memory['maxmemory_policy']}"
+        )
+    layout = f"format {FORMAT} with {config.partitions} partitions"
+    client.set(config.redis_key("layout"), layout, nx=True)
+    if (stored := client.get(config.redis_key("layout")).decode()) != layout:
+        raise StoredDataError(f"Redis holds {stored} for namespace {config.namespace}, and this process needs {layout}")
+
+
+class RedisStore:
+    """Once `progress` has been read, every read checks the offset too.
+
+    Records go out before the commit. So state from a Redis that has lost its tail, or that a new owner has
+    changed, must be noticed before anything is computed from it.
+    """
+
+    def __init__(self, client: Any, config: ClusterConfig, name: int | str) -> None:
+        self._client = client
+        self._key, self._pending = state_key(config, name), config.redis_key(f"pending:{name}")
+        self._script = client.register_script(_COMMIT)
+        self._offset: int | None = None
+        self._fetched: dict[str, bytes | None] = {}
+
+    def progress(self) -> Progress:
+        progress = as_progress(self._client.hget(self._key, "progress"))
+        self._offset, self._fetched = progress.offset, {}
+        return progress
+
+    def prefetch(self, users: Iterable[str] = (), videos: Iterable[str] = ()) -> None:
+        fields = {_USER + user for user in users} | {_VIDEO + video for video in videos}
+        self._fetched.update(self._fetch(list(fields - self._fetched.keys())))
+
+    def user(self, user: str) -> UserState | None:
+        packed = self._get(_USER + user)
+        return _decode_user(packed) if packed else None
+
+    def listing(self, video: str) -> Listing | None:
+        packed = self._get(_VIDEO + video)
+        return _decode_listing(packed) if packed else None
+
+    def listings(self) -> Iterator[Listing]:
+        return (
+            _decode_listing(packed) for _, packed in self._client.hscan_iter(self._key, f"{_VIDEO}*", _FETCHED_AT_ONCE)
+        )
+
+    def deadlines(self) -> Iterator[tuple[int, str]]:
+        for field, packed in self._fetch([field.decode() for field in self._client.smembers(self._pending)]):
+            if packed:
+                yield from ((deadline, field.removeprefix(_USER)) for deadline in _decode_user(packed).deadlines())
+
+    def commit(self, changes: Changes) -> None:
+        writes: list[Any] = ["offset", changes.progress.offset, 0, "progress", msgpack.encode(changes.progress), 0]
+        for user, state in changes.users.items():
+            writes += (_USER + user, msgpack.encode(state), int(bool(state.windows or state.waiting)))
+        for video, listing in changes.listings.items():
+            writes += (_VIDEO + video, msgpack.encode(listing), 0)
+        self._fetched = {}
+        if (stored := self._script([self._key, self._pending], [changes.began, *writes])) is not None:
+            raise StaleOffset(changes.began, int(stored))
+        self._offset = changes.progress.offset
+
+    def _get(self, field: str) -> bytes | None:
+        return self._fetched[field] if field in self._fetched else next(self._fetch([field]))[1]
+
+    def _fetch(self, fields: list[str]) -> Iterator[tuple[str, bytes | None]]:
+        for start in range(0, len(fields), _FETCHED_AT_ONCE):
+            some = fields[start : start + _FETCHED_AT_ONCE]
+            offset, *values = self._client.hmget(self._key, ["offset", *some])
+            if self._offset is not None and int(offset or 0) != self._offset:
+                raise StaleOffset(self._offset, int(offset or 0))
+            yield from zip(some, values, strict=True)
+
+
+def as_progress(packed: bytes | None) -> Progress:
+    return msgpack.decode(packed, type=Progress) if packed else Progress()

@@ -1,0 +1,145 @@
+"""The backend of a cluster's API. It holds nothing that a restart would lose."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+from redis import RedisError
+
+from serving.backend import Status, Unavailable
+from serving.served import Served
+from streams.cluster.clients import Outlet, consumer
+from streams.cluster.overview import InputEnds, Overview, count_rejected, read_overview
+from streams.cluster.redis_store import ROUTER, RedisStore, check_redis, connect
+from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
+from streams.cluster.wire import decode, partition_of
+from streams.events import Event, wall_clock
+from streams.records import Listing
+from streams.users import UserState
+from watchnext.background import in_background
+from watchnext.outages import explain, persist
+from watchnext.settings import Settings
+
+_READ_TIMEOUT = 0.25  # seconds that a list waits for the user's state
+_REST = 1  # after such a wait, before Redis is asked again
+_log = logging.getLogger("watchnext")
+
+
+class ClusterApi:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.served = Served(settings, settings.models_location)
+        self._redis, quick = connect(settings, 2), connect(settings, _READ_TIMEOUT)
+        self._users = [RedisStore(quick, settings, number) for number in range(settings.partitions)]
+        self._outlet, self._ends = Outlet(settings), InputEnds(settings)
+        # Their own threads, so that a stuck Kafka holds up neither models nor metrics.
+        self._senders, self._askers = ThreadPoolExecutor(8), ThreadPoolExecutor(2)
+        self._resting_until = self._watermark = 0.0
+        self._has_catalog, self._kafka_down = False, False
+        try:
+            ensure_topics(settings, CLUSTER_TOPICS)
+        except KafkaError as error:
+            _log.warning("Starting without %s", explain(error))
+        try:
+            check_redis(self._redis, settings)
+            for listing in RedisStore(self._redis, settings, ROUTER).listings():
+                self.served.recommender.put(listing)
+            self.served.knowledge.index_new_videos()
+            self._has_catalog = self._overview() is not None
+        except RedisError as error:
+            _log.warning("Starting without %s", explain(error))
+
+    def close(self) -> None:
+        self._outlet.close()
+
+    def jobs(self) -> list[Coroutine[Any, Any, None]]:
+        return [self.served.follow(), in_background(self._follow_catalog), self._keep_time()]
+
+    def now(self) -> int:
+        return int(self._watermark) or wall_clock()
+
+    def user(self, user: str) -> UserState | None:
+        if time.monotonic() < self._resting_until:
+            raise Unavailable("Redis can't be reached")
+        try:
+            return self._users[partition_of(user, len(self._users))].user(user)
+        except RedisError as error:
+            self._resting_until = time.monotonic() + _REST
+            raise Unavailable(f"Redis can't be reached: {error}") from error
+
+    def check_ready(self) -> None:
+        if not self._has_catalog:
+            raise Unavailable("the catalog has not been loaded, from Redis or from Kafka")
+
+    async def submit(self, events: list[Event], arrival: int, rejected: int = 0) -> None:
+        if events and self._kafka_down:
+            raise Unavailable("Kafka can't be reached, so send the events again")
+        await asyncio.get_running_loop().run_in_executor(self._senders, self._submit, events, rejected)
+
+    async def status(self) -> Status:
+        loop = asyncio.get_running_loop()
+        # In the order of an event's way, so that one in transit is not missed by every stage's lag.
+        ends = None if self._kafka_down else await loop.run_in_executor(self._askers, self._ends.read)
+        offset, overview = self.served.offset, await loop.run_in_executor(self._askers, self._overview)
+        degraded = {"kafka": ends is None, "redis": overview is None}
+        if overview is None:
+            return Status([], {}, degraded)
+        lags = overview.lags(ends) | {"api": overview.records - offset}
+        return Status([overview.router, *overview.workers], lags, degraded | overview.absent)
+
+    def _submit(self, events: list[Event], rejected: int) -> None:
+        try:
+            if events:
+                self._outlet.submit(events)
+        except KafkaError as error:
+            raise Unavailable(f"Kafka didn't confirm the events, so send them again: {error}") from error
+        if rejected:
+            with suppress(RedisError):  # the caller has the reasons; this is only their count
+                count_rejected(self._redis, self._settings, rejected)
+
+    def _overview(self) -> Overview | None:
+        try:
+            overview = read_overview(self._redis, self._settings)
+        except RedisError:
+            return None
+        self._watermark = max(worker.watermark for worker in overview.workers)
+        return overview
+
+    async def _keep_time(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        async def watch_kafka() -> None:
+            while True:
+                self._kafka_down = await loop.run_in_executor(self._askers, self._ends.read) is None
+                await asyncio.sleep(1)
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watch_kafka())
+            while True:
+                await asyncio.to_thread(self._overview)
+                await asyncio.sleep(0.5)
+
+    def _follow_catalog(self, loop: asyncio.AbstractEventLoop, stopping: threading.Event) -> None:
+        partition, offset = TopicPartition(self._settings.topic("catalog"), 0), 0
+
+        def follow() -> None:
+            nonlocal offset
+            with closing(consumer(self._settings)) as kafka:
+                kafka.assign([partition])
+                kafka.seek(partition, offset)
+                while not stopping.is_set():
+                    if messages := kafka.poll(200).get(partition):
+                        listings = [decode(message.value, Listing) for message in messages if message.value]
+                        asyncio.run_coroutine_threadsafe(self.served.put(listings), loop).result()
+                        offset = messages[-1].offset + 1
+                    end = kafka.highwater(partition)
+                    self._has_catalog |= end is not None and offset >= end
+
+        persist(follow, stopping)

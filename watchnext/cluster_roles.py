@@ -1,0 +1,94 @@
+"""A cluster's worker, learner and retrainer."""
+
+import asyncio
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from prometheus_client import Gauge, start_http_server
+
+from streams.cluster.redis_store import check_redis, connect
+from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
+from streams.errors import Refusal
+from watchnext.outages import persist
+from watchnext.settings import Settings
+from watchnext.signals import stop_signal
+
+_PORTS = {"worker": 8001, "learner": 8002, "retrainer": 8003}
+_log = logging.getLogger("watchnext")
+
+
+def _serve_metrics(settings: Settings, role: str) -> None:
+    """On the role's usual port or, if another has that, on a free one."""
+    for port in [_PORTS[role], 0] if settings.metrics_port is None else [settings.metrics_port]:
+        try:
+            server, _ = start_http_server(port, settings.host)
+        except OSError as error:
+            problem = f"can't listen on {settings.host}:{port}: {error.strerror}; see --port"
+        else:
+            _log.info("Serving on http://%s:%d/metrics", settings.host, server.server_port)
+            return
+    raise Refusal(problem)
+
+
+def prepare(settings: Settings) -> None:
+    ensure_topics(settings, CLUSTER_TOPICS)
+    check_redis(connect(settings), settings)
+
+
+def _work(settings: Settings, stopping: threading.Event, active: Gauge) -> None:
+    from aiokafka.errors import KafkaError
+
+    from streams.cluster.faust_app import run_app
+    from streams.cluster.workers import Workers
+
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry; the router reports an outage once
+    with closing(Workers(settings)) as workers, ThreadPoolExecutor(1) as pool, active.track_inprogress():
+        routing = pool.submit(workers.route, stopping)
+        routing.add_done_callback(lambda _: stopping.set())  # a fault in the router ends the process
+        try:
+            while not stopping.is_set():
+                try:
+                    asyncio.run(run_app(settings, workers, stopping))
+                except (KafkaError, TimeoutError) as error:
+                    _log.warning("Joining the group again: %r", error)
+                    stopping.wait(1)
+        finally:
+            stopping.set()
+        routing.result()
+
+
+def _train(settings: Settings, role: str, stopping: threading.Event, active: Gauge) -> None:
+    from streams.cluster.kafka_feed import KafkaFeed
+    from streams.cluster.lease import Lease
+    from watchnext.threads import use_one_thread
+    from watchnext.training import ROLES
+
+    use_one_thread()
+    redis = connect(settings)
+
+    def take_turn() -> None:
+        lease = Lease(redis, settings, role)
+        if not lease.acquire():
+            stopping.wait(0.5)
+            return
+        _log.info("This %s is active.", role)
+        with closing(lease), closing(KafkaFeed(settings, redis, role, lease)) as feed, active.track_inprogress():
+            ROLES[role](settings, feed, stopping)
+
+    while persist(take_turn, stopping):
+        pass
+
+
+def run_role(role: str, settings: Settings) -> None:
+    settings.require("kafka", "redis", *([] if role == "worker" else ["models"]))
+    stopping = stop_signal()
+    active = Gauge("watchnext_role_active", "1 if this process plays its role, 0 if it waits", ["role"]).labels(role)
+    _serve_metrics(settings, role)
+    if not persist(lambda: prepare(settings), stopping):
+        return
+    if role == "worker":
+        _work(settings, stopping, active)
+    else:
+        _train(settings, role, stopping, active)

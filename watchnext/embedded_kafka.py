@@ -1,0 +1,69 @@
+"""The embedded service, also reading Kafka's input topics. Their offsets are committed with the state."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from contextlib import closing
+from typing import Any
+
+from kafka.errors import KafkaError
+
+from serving.backend import Status, Unavailable
+from streams.cluster.clients import Outlet
+from streams.cluster.inputs import Inputs
+from streams.cluster.overview import InputEnds, input_lag
+from streams.cluster.topics import ensure_topics
+from watchnext.background import in_background
+from watchnext.embedded import Embedded
+from watchnext.folder import DataFolder
+from watchnext.outages import persist
+from watchnext.settings import Settings
+
+
+class EmbeddedWithKafka(Embedded):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._ends = InputEnds(settings)
+        self._drained = False
+
+    def jobs(self) -> list[Coroutine[Any, Any, None]]:
+        return [*super().jobs(), in_background(self._consume)]
+
+    async def status(self) -> Status:
+        ends = await asyncio.to_thread(self._ends.read)
+        progress, lags, degraded = await super().status()
+        lags |= {} if ends is None else {"router": input_lag(ends, progress[0])}
+        return Status(progress, lags, degraded | {"kafka": ends is None})
+
+    def _consume(self, loop: asyncio.AbstractEventLoop, stopping: threading.Event) -> None:
+        settings = self._settings
+
+        def consume() -> None:
+            ensure_topics(settings, ["rejected"])
+            with closing(DataFolder(settings.data).store()) as store:
+                positions = store.progress().sources
+            with closing(Inputs(settings, positions)) as inputs, closing(Outlet(settings)) as outlet:
+                while not stopping.is_set():
+                    taken = inputs.take(100)
+                    if taken.letters:
+                        outlet.deliver(taken.letters)
+                    if taken.positions != positions:
+                        events, positions = (
+                            [arrived.event for arrived in taken.events if arrived.event],
+                            taken.positions,
+                        )
+                        submitting = self.submit(events, taken.arrival, len(taken.letters), positions)
+                        asyncio.run_coroutine_threadsafe(submitting, loop).result()
+                    self._drained = taken.drained
+
+        def attempt() -> None:
+            try:
+                consume()
+            except Unavailable:  # the commit failed, and has said why
+                stopping.wait(1)
+            except KafkaError:
+                self._drained = False
+                raise
+
+        while persist(attempt, stopping):
+            pass
