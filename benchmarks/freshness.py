@@ -1,38 +1,61 @@
-"""How soon a watch changes that user's list, and how soon a new video is in one, through HTTP on a busy service.
+"""How soon an event takes effect, through HTTP on a busy service.
 
-Run it from the repository's root: ./run python -m benchmarks.freshness
+./run python -m benchmarks.freshness [--videos N] [--cluster]
 """
 
 import argparse
 import tempfile
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import numpy as np
 
 from streams.events import wall_clock
+from tests.clusters import own_cluster
 from tests.servers import Service, until
 from watchnext.simulator import DAY, World
 
 PROBES = 300
 LIST = 200  # videos, among which an upload must be
 VISITS_PER_SECOND = 20
+WINDOW = 2  # seconds
+SETTINGS = {"join_window": f"{WINDOW}s", "retrain_every": "10s"}
 
 
-def traffic(url, world, stop, models):
-    """Other viewers, who keep the learner training and the index being swapped. A failed request ends the run."""
-    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-        while not stop.wait(1 / VISITS_PER_SECOND):
+@contextmanager
+def started(clustered):
+    if clustered:
+        with own_cluster() as cluster:
+            cluster.settings |= SETTINGS | {"session_timeout": "10s"}
+            yield cluster.start("worker", "worker", "learner", "retrainer")
+    else:
+        variables = {f"WATCHNEXT_{name.upper()}": value for name, value in SETTINGS.items()}
+        with tempfile.TemporaryDirectory() as folder, Service(Path(folder), **variables) as service:
+            yield service.start()
+
+
+class Others(threading.Thread):
+    """Viewers who keep the learner training and the index being swapped. A failed request ends the run."""
+
+    def __init__(self, url, world):
+        super().__init__()
+        self.client, self.world = httpx.Client(base_url=url, timeout=60, trust_env=False), world
+        self.stop, self.indexes = threading.Event(), set()
+        self.closes = []  # when each shown video's label is due to close
+
+    def run(self):
+        world = self.world
+        while not self.stop.wait(1 / VISITS_PER_SECOND):
             visit = world.arrive(wall_clock())
-            reply = client.get("/v1/recommendations", params={"user": visit.user}).raise_for_status().json()
-            models.add(reply["model"].split(".")[-1])
-            world.show(
-                visit, [video["video"] for video in reply["videos"] if world.knows(video["video"])] or ["video-0"]
-            )
-            if events := world.due(np.inf):
-                client.post("/v1/events", json=events).raise_for_status()
+            reply = self.client.get("/v1/recommendations", params={"user": visit.user}).raise_for_status().json()
+            self.indexes.add(reply["model"].split(".")[-1])
+            videos = [video["video"] for video in reply["videos"] if world.knows(video["video"])] or ["video-0"]
+            world.show(visit, videos)
+            self.client.post("/v1/events", json=world.due(np.inf)).raise_for_status()
+            self.closes += [visit.now + 1000 * WINDOW] * len(videos)
 
 
 def timed(action):
@@ -47,7 +70,7 @@ def watch_to_list(service, number):
 
     def act():
         service.post({"type": "watch", "user": user, "video": first})
-        until(lambda: first not in service.videos(user), pause=0.001)
+        until(lambda: first not in service.videos(user), pause=0.005)
 
     return timed(act)
 
@@ -59,40 +82,47 @@ def upload_to_list(service, number):
 
     def act():
         service.post({"type": "video", "video": video, "title": subject, "tags": [subject], "published": wall_clock()})
-        until(lambda: video in service.videos(user, n=LIST), pause=0.001)
+        until(lambda: video in service.videos(user, n=LIST), pause=0.005)
 
     return timed(act)
+
+
+def measure(service, world):
+    others, times, seen = Others(service.url, world), [], []
+    before = service.metrics()["watchnext_examples_trained_total"]
+    others.start()
+    try:
+        for number in range(PROBES):
+            listing = timed(lambda number=number: service.videos(f"viewer-{number + PROBES}"))
+            times.append((watch_to_list(service, number), upload_to_list(service, number), listing))
+            time.sleep(0.15)
+            seen.append((service.metrics()["watchnext_examples_trained_total"] - before, wall_clock()))
+        assert others.is_alive()
+    finally:
+        others.stop.set()
+        others.join()
+    # Examples are trained in order, so the first reading that counts the nth is when it was served, at the latest.
+    counts, read_at = np.array(seen).T
+    closes = np.array(others.closes[: int(counts[-1])])
+    delays = read_at[np.searchsorted(counts, np.arange(len(closes)) + 1)] - closes
+    names = "watch to changed list", "upload to first list", "one list of 10", "closed label to weights"
+    print(f"{PROBES} probes, {len(closes):,} of {len(others.closes):,} examples, {len(others.indexes) - 1} index swaps")
+    for name, values in zip(names, [*np.array(times).T, delays], strict=True):
+        print(f"{name:24} p50 {np.percentile(values, 50):7.1f} ms   p99 {np.percentile(values, 99):7.1f} ms")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--videos", type=int, default=20_000)
-    videos = parser.parse_args().videos
-    now = wall_clock()
-    world = World(0, now - DAY, users=2000, videos=videos)
-    history = list(world.log(5000, now - DAY, now - 3_600_000))
-    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), WATCHNEXT_RETRAIN_EVERY="10s") as service:
-        service.start("--join-window", "2s")
+    parser.add_argument("--cluster", action="store_true")
+    arguments, now = parser.parse_args(), wall_clock()
+    world = World(0, now - DAY, users=2000, videos=arguments.videos)
+    history = list(world.log(3000, now - DAY, now - 3_600_000))
+    with started(arguments.cluster) as service:
         for start in range(0, len(history), 2000):
             service.post(*history[start : start + 2000])
         service.settle(600)
-        stop, indexes = threading.Event(), set()
-        others = threading.Thread(target=traffic, args=(service.url, world, stop, indexes))
-        others.start()
-        times = {"watch to changed list": [], "upload to first list": [], "one list of 10": []}
-        try:
-            for number in range(PROBES):
-                times["watch to changed list"].append(watch_to_list(service, number))
-                times["upload to first list"].append(upload_to_list(service, number))
-                times["one list of 10"].append(timed(lambda number=number: service.videos(f"viewer-{number + PROBES}")))
-                time.sleep(0.15)
-            assert others.is_alive()
-        finally:
-            stop.set()
-            others.join()
-    print(f"{videos:,} simulated videos, {PROBES} probes each, {len(indexes) - 1} index swaps, no failed request")
-    for name, values in times.items():
-        print(f"{name:24} p50 {np.percentile(values, 50):7.1f} ms   p99 {np.percentile(values, 99):7.1f} ms")
+        measure(service, world)
 
 
 if __name__ == "__main__":

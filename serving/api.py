@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Collection
 from importlib.metadata import version
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
@@ -19,11 +18,11 @@ from serving.metrics import Metrics
 from serving.recommender import Ask
 from serving.replies import json_reply, list_reply, next_cursor, served_before
 from serving.schemas import MAX_LIST, Id, ListQuery, ListRequest, Problem, RankRequest, Receipt, UserReply, VideoList
-from streams.events import Attrs, Event, InvalidEvent, Video, wall_clock
+from streams.events import Attrs, InvalidEvent, Video, json_schemas, wall_clock
 from streams.keys import video_key
 from streams.users import UserState
 
-(_EVENTS_SCHEMA,), _EVENT_SCHEMAS = msgspec.json.schema_components([Event], ref_template="#/components/schemas/{name}")
+_EVENTS_SCHEMA, _EVENT_SCHEMAS = json_schemas("#/components/schemas")
 _EVENTS_BODY = {
     "required": True,
     "content": {

@@ -17,7 +17,8 @@ MAX_ATTRS = 256
 _MILLISECONDS_FROM = 1e11
 _ACTIONS = ("like", "dislike", "share", "rating")
 
-_TEXT_OR_INTEGER = {"type": ["string", "integer"]}
+# `normalise` lets in more spellings than these types have; `json_schemas` widens them by this key.
+_TEXT_OR_INTEGER = {"accepts": ["string", "integer"]}
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH, extra_json_schema=_TEXT_OR_INTEGER)]
 # Readers make these from a user, a video and a time.
 EventId = Annotated[str, Meta(min_length=1, max_length=4 * MAX_ID_LENGTH, extra_json_schema=_TEXT_OR_INTEGER)]
@@ -25,7 +26,7 @@ Time = Annotated[
     int,
     Meta(
         description="Epoch seconds, epoch milliseconds (from 1e11) or ISO 8601",
-        extra_json_schema={"type": ["number", "string"]},
+        extra_json_schema={"accepts": ["number", "string"]},
     ),
 ]
 Seconds = Annotated[float, Meta(ge=0, le=1e7)]
@@ -212,6 +213,19 @@ def as_json(event: Event) -> bytes:
         if fields.get(name) is not None and abs(fields[name]) < _MILLISECONDS_FROM:
             fields[name] /= 1000
     return msgspec.json.encode(fields)
+
+
+def json_schemas(references: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The JSON Schema of an event, and those of its types, to which it refers under `references`."""
+
+    def widened(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return [widened(item) for item in node] if isinstance(node, list) else node
+        wider = {"type": node.pop("accepts")} if "accepts" in node else {}
+        return {name: widened(value) for name, value in node.items()} | wider
+
+    (event,), types = msgspec.json.schema_components([Event], ref_template=f"{references}/{{name}}")
+    return event, widened(types)
 
 
 def patch_attrs(attrs: Attrs, patch: Attrs | UnsetType | None) -> Attrs:

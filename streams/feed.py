@@ -41,6 +41,9 @@ class Feed(Protocol):
     def note(self, saved: bool) -> None:
         """Make known how far this reader is, and whether a restart would begin here."""
 
+    def learned(self) -> int:
+        """How far the learner has made known that it is."""
+
     def held(self) -> bool:
         """Whether this process is still the one that plays its role."""
 
@@ -71,6 +74,9 @@ class SqliteFeed:
         self._store.note_read(self._name, self._offset)
         if saved:
             self._store.note_saved(self._name, self._offset)
+
+    def learned(self) -> int:
+        return self._store.read_by("learner")
 
     def held(self) -> bool:
         return True  # by a file lock, which lasts as long as the process

@@ -1,5 +1,6 @@
 """How models travel from the learner and the retrainer to those who use them."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -88,20 +89,23 @@ class RetrievalVersions:
         self._versions.write(self._number, "snapshot", arrays, place, report)
         self._versions.prune(min(previous, self._number))
 
-    def fetch(self) -> Retrieval | None:
-        """The latest version, unless it has been fetched already."""
-        latest = self._versions.latest("snapshot")
-        if latest <= (self.header.number if self.header else 0):
-            return None
+    def fetch(self, upto: float = math.inf) -> Retrieval | None:
+        """The latest version that has seen no record past offset `upto`, unless it has been fetched already."""
+        stored = self._versions.numbers()["snapshot"]
         try:
-            header, arrays = self._versions.read(latest, "snapshot")
-            retrieval = Retrieval(self._config)
-            retrieval.load(arrays)
-            with self._versions.reading(latest, "graph") as path:
-                retrieval.index.load_graph(path)
+            for number in sorted(stored, reverse=True):
+                if number <= (self.header.number if self.header else 0):
+                    break
+                header, arrays = self._versions.read(number, "snapshot")
+                if header.place.offset <= upto:
+                    retrieval = Retrieval(self._config)
+                    retrieval.load(arrays)
+                    with self._versions.reading(number, "graph") as path:
+                        retrieval.index.load_graph(path)
+                    self.header = header
+                    return retrieval
         except (FileNotFoundError, RuntimeError):
-            if self._versions.latest("snapshot") == latest:
+            if self._versions.numbers()["snapshot"] == stored:
                 raise
-            return self.fetch()  # pruned while it was being read
-        self.header = header
-        return retrieval
+            return self.fetch(upto)  # pruned while it was being read
+        return None

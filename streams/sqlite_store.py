@@ -123,6 +123,9 @@ class SqliteStore:
             self._db.execute("UPDATE readers SET saved = ? WHERE name = ?", (offset, reader))
             self._db.execute("DELETE FROM log WHERE stop <= (SELECT min(saved) FROM readers)")
 
+    def read_by(self, reader: str) -> int:
+        return int(self._db.execute("SELECT read FROM readers WHERE name = ?", (reader,)).fetchone()[0])
+
     def saved(self, reader: str) -> int:
         return int(self._db.execute("SELECT saved FROM readers WHERE name = ?", (reader,)).fetchone()[0])
 

@@ -6,8 +6,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from kafka import KafkaProducer, TopicPartition
@@ -154,3 +155,16 @@ class Cluster(ExitStack):
 
     def stop(self, role, how=signal.SIGTERM):
         return [process.stop(how) for process in self.of(role)]
+
+
+@contextmanager
+def own_cluster():
+    """With servers of its own, and no role started."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with (
+            Kafka(folder / "kafka") as kafka,
+            Redis(folder / "redis") as redis,
+            Cluster(kafka.start(), redis.start(), folder) as cluster,
+        ):
+            yield cluster

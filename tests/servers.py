@@ -45,7 +45,7 @@ class Process:
     def __exit__(self, *_):
         if self.process:
             self.stop(signal.SIGKILL)
-            print(f"--- {self.arguments[0]}\n{self.earlier}{self.output()}")  # pytest shows it if the test failed
+            print(f"--- {self.arguments[0]}\n{self.earlier}{self.output()}", file=sys.stderr)  # for a failed test
             self.log.close()
 
     def launch(self, *arguments, **variables):

@@ -39,7 +39,11 @@ def test_a_backfill_on_separate_topics_gives_replays_users_and_examples(cluster)
     events.append(watch("video-0", 0, user="clock", skipped=True) | {"ts": events[-1]["ts"] + 400_000})
     for name, wanted in zip(names, (False, True), strict=True):
         cluster.produce(*(event for event in events if (event["type"] == "watch") == wanted), topic=name)
-    api = cluster.start("worker", "worker", "learner", "retrainer")
+    api = cluster.start("worker", "worker", "retrainer")
+    until(lambda: fates(api).get("joined", 0) > 3000 and cluster.active("retrainer"))
+    time.sleep(5)
+    assert api.metrics()["watchnext_index_videos"] == 0  # it would know watches that the learner has yet to predict
+    cluster.launch("learner")
     api.settle()
 
     replay = Replay(cluster.config, Scoring(2**61))

@@ -295,3 +295,16 @@ def test_no_valid_event_can_stop_a_stage_or_poison_a_model(seed):
         replay.store.user("a"), Ask("a", 2 * START, 2 * START), ["a", "b", "7", "unknown"]
     )
     assert np.isfinite(ranking.scores).all() and np.isfinite(ranking.predictions).all()
+
+
+def test_the_learner_gets_no_candidate_model_that_has_seen_its_future(tmp_path):
+    retrieval, versions = replayed(simulated(400)).knowledge.retrieval, RetrievalVersions(tmp_path, CONFIG)
+    for offset in (100, 200):
+        versions.publish(retrieval, Place(offset), {})
+    follower = RetrievalVersions(tmp_path, CONFIG)
+    assert [follower.fetch(upto) and follower.header.place.offset for upto in (99, 150, 199, 200)] == [
+        None,
+        100,
+        None,
+        200,
+    ]

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` doesn't wait for torch."""
 
+import json
 import logging
 import sys
 import time
@@ -217,11 +218,10 @@ def simulate(
 @app.command()
 def schema() -> None:
     """Print the events' JSON Schema."""
-    import msgspec
+    from streams.events import json_schemas
 
-    from streams.events import Event
-
-    print(msgspec.json.format(msgspec.json.encode(msgspec.json.schema(Event))).decode())
+    event, types = json_schemas("#/$defs")
+    print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **event, "$defs": types}, indent=2))
 
 
 def main() -> None:

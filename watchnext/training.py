@@ -2,11 +2,12 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from serving.sources import gather
-from streams.feed import Feed, Place
+from streams.feed import POLL, Feed, Place
 from streams.knowledge import Knowledge
-from streams.learner import Learner
+from streams.learner import Learner, Observer
 from streams.publishing import RankerPublisher, RetrievalVersions
 from streams.retrainer import Retrainer
 from streams.retrieval import Retrieval
@@ -16,10 +17,10 @@ _PUBLISH_EVERY = 0.5  # seconds
 _QUIET = 2  # without records, after which a checkpoint holds nothing up
 
 
-def learn(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
+def learn(settings: Settings, feed: Feed, stopping: threading.Event, observer: Observer | None = None) -> None:
     """Until told to stop, which ends with a checkpoint, or until another learner has taken over."""
     knowledge = Knowledge(settings)
-    learner = Learner(knowledge, gather)
+    learner = Learner(knowledge, gather, observer)
     publisher = RankerPublisher(settings.models_location, learner)
     candidates = RetrievalVersions(settings.models_location, settings)
     for listing in feed.open(publisher.place):
@@ -32,7 +33,8 @@ def learn(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
         last = stopping.is_set()
         if time.monotonic() - fetched_at >= _PUBLISH_EVERY:
             fetched_at = time.monotonic()
-            if retrieval := candidates.fetch():
+            # Its similarity is a feature, which would give labels away if it had been trained on later watches.
+            if retrieval := candidates.fetch(upto=feed.place.offset):
                 knowledge.use(retrieval)
         if records := feed.read():
             learner.consume(records)
@@ -61,6 +63,10 @@ def retrain(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
         now = time.monotonic()
         if retrainer.due or (retrainer.stale and now - trained_at >= settings.retrain_every.total_seconds()):
             retrieval = retrainer.retrain()
+            # In a backfill it would outrun the learner, which could then use none of the versions that are kept.
+            while feed.learned() < feed.place.offset:
+                if stopping.wait(POLL) or not feed.held():
+                    return
             if feed.held():
                 versions.publish(retrieval, feed.place, retrainer.report())
             trained_at, noted = time.monotonic(), -1
@@ -69,4 +75,4 @@ def retrain(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
             noted, noted_at = feed.place.offset, now
 
 
-ROLES = {"learner": learn, "retrainer": retrain}
+ROLES: dict[str, Callable[[Settings, Feed, threading.Event], None]] = {"learner": learn, "retrainer": retrain}

@@ -72,6 +72,9 @@ class KafkaFeed:
             records.append(Tick())
         return records
 
+    def learned(self) -> int:
+        return int(self._redis.hget(self._config.redis_key("read"), "learner") or 0)
+
     def note(self, saved: bool) -> None:
-        with suppress(RedisError):  # it only feeds the lag metric
+        with suppress(RedisError):  # the next note makes up for it
             self._redis.hset(self._config.redis_key("read"), self._role, self.place.offset)

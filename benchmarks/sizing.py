@@ -1,0 +1,85 @@
+"""What each role of a cluster does in a second of its own CPU time, on a simulated backfill.
+
+./run python -m benchmarks.sizing [--slate N] [--visits N]
+
+The roles run one after another, each on what the one before has left in Kafka.
+"""
+
+import argparse
+import time
+from contextlib import closing
+from pathlib import Path
+
+from streams.cluster.clients import Outlet
+from streams.cluster.overview import InputEnds, input_lag, read_overview
+from streams.cluster.redis_store import ROUTER, connect, state_key
+from streams.cluster.router import Router
+from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
+from streams.events import wall_clock
+from tests.clusters import own_cluster
+from tests.servers import until
+from watchnext.simulator import DAY, World
+
+USERS, VIDEOS, REQUESTS = 20_000, 20_000, 2000
+
+
+def busy(process, done):
+    """CPU seconds from the end of its start-up until `done()`."""
+    began = process.metrics()["process_cpu_seconds_total"]
+    until(done, 1800, 0.2)
+    return process.metrics()["process_cpu_seconds_total"] - began
+
+
+def redis_seconds(redis):
+    used = redis.info("cpu")
+    return used["used_cpu_sys"] + used["used_cpu_user"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slate", type=int, default=20)
+    parser.add_argument("--visits", type=int, default=100_000)
+    arguments, now = parser.parse_args(), wall_clock()
+    events = list(
+        World(0, now - 2 * DAY, USERS, VIDEOS).log(arguments.visits, now - 2 * DAY, now - DAY, arguments.slate)
+    )
+    with own_cluster() as cluster:
+        cluster.settings["join_window"] = "5m"
+        config = cluster.config
+        redis = connect(config)
+        ensure_topics(config, CLUSTER_TOPICS)
+        cluster.produce(*events)
+        ends, began, seconds = InputEnds(config).read(), time.process_time(), {}
+        with closing(Outlet(config)) as outlet, closing(Router(config, redis, outlet)) as router:
+            while input_lag(ends, read_overview(redis, config).router):
+                router.step()
+        seconds["router"] = time.process_time() - began
+
+        for role in ("worker", "learner", "retrainer"):
+            process = cluster.launch(role).connect()
+            cluster.active(role)
+            before = redis_seconds(redis)
+            seconds[role] = busy(process, lambda role=role: read_overview(redis, config).lags(None)[role] <= 0)
+            if role == "worker":
+                seconds["Redis"] = redis_seconds(redis) - before
+            print(f"{role} holds {process.metrics()['process_resident_memory_bytes'] / 2**20:,.0f} MiB")
+            process.stop()
+
+        print(f"{len(events):,} events, of which {arguments.visits:,} impressions of {arguments.slate}")
+        for role, spent in seconds.items():
+            print(
+                f"{role:10} {len(events) / spent:9,.0f} events/s {arguments.visits * arguments.slate / spent:11,.0f} shown/s"
+            )
+        api = cluster.start()
+        time.sleep(5)  # it reads the catalog topic through once
+        spent = busy(api, lambda: [api.videos(f"viewer-{n}", n=20) for n in range(REQUESTS)])
+        print(f"api        {REQUESTS / spent:9,.0f} lists/s")
+        state = sum(redis.memory_usage(state_key(config, n), samples=0) for n in range(config.partitions))
+        catalog = redis.memory_usage(state_key(config, ROUTER), samples=0)
+        print(f"Redis: {state / USERS:,.0f} bytes a user, {catalog / api.metrics()['watchnext_videos']:,.0f} a video")
+        logs = Path(cluster.kafka.folder, "kafka").glob(f"{config.namespace}.r*/*.log")
+        print(f"Kafka: {sum(log.stat().st_size for log in logs) / arguments.visits:,.0f} bytes an impression, internal")
+
+
+if __name__ == "__main__":
+    main()
