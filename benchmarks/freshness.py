@@ -19,7 +19,7 @@ from tests.servers import Service, until
 from watchnext.simulator import DAY, World
 
 PROBES = 300
-LIST = 200  # videos, among which an upload must be
+LIST = 640  # long enough to hold every candidate
 VISITS_PER_SECOND = 20
 WINDOW = 2  # seconds
 SETTINGS = {"join_window": f"{WINDOW}s", "retrain_every": "10s"}
@@ -76,13 +76,17 @@ def watch_to_list(service, number):
 
 
 def upload_to_list(service, number):
-    """The list is a new user's who has just searched for the new video's subject. No filter is used."""
+    """Until the index offers it to a user who searched for its subject."""
     user, video, subject = f"searcher-{number}", f"upload-{number}", f"subject{number}"
     service.post({"type": "search", "user": user, "query": subject})
 
+    def offered():
+        listed = service.get("/v1/recommendations", user=user, n=LIST, explain=True)["videos"]
+        return any(entry["video"] == video and "index" in entry["sources"] for entry in listed)
+
     def act():
         service.post({"type": "video", "video": video, "title": subject, "tags": [subject], "published": wall_clock()})
-        until(lambda: video in service.videos(user, n=LIST), pause=0.005)
+        until(offered, pause=0.005)
 
     return timed(act)
 

@@ -67,9 +67,8 @@ def main():
 
         print(f"{len(events):,} events, of which {arguments.visits:,} impressions of {arguments.slate}")
         for role, spent in seconds.items():
-            print(
-                f"{role:10} {len(events) / spent:9,.0f} events/s {arguments.visits * arguments.slate / spent:11,.0f} shown/s"
-            )
+            shown = arguments.visits * arguments.slate
+            print(f"{role:10} {len(events) / spent:9,.0f} events/s {shown / spent:11,.0f} shown/s")
         api = cluster.start()
         time.sleep(5)  # it reads the catalog topic through once
         spent = busy(api, lambda: [api.videos(f"viewer-{n}", n=20) for n in range(REQUESTS)])

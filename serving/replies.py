@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import numpy as np
 from fastapi import HTTPException, Response
 
 from models.objectives import OBJECTIVES
@@ -46,8 +47,9 @@ def list_reply(
         videos.append({"video": entry.video, "score": score} | ({"title": entry.title} if entry.title else {}))
     if explain:
         reported = knowledge.learned.ranker.objectives.reports() > 0
+        offered = {name: np.isin(ranking.keys, keys).tolist() for name, keys in (ranking.sources or {}).items()}
         for at, video in enumerate(videos):
-            video["sources"] = [name for name, keys in (ranking.sources or {}).items() if ranking.keys[at] in keys]
+            video["sources"] = [name for name in offered if offered[name][at]]
             predictions = [] if ranking.predictions is None else ranking.predictions[at].tolist()
             video["predictions"] = {OBJECTIVES[o]: value for o, value in enumerate(predictions) if reported[o]}
     return json_reply({"request": uuid.uuid4().hex, "videos": videos, "cursor": cursor, "model": knowledge.version})
