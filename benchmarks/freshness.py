@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,14 +76,16 @@ def watch_to_list(service, number):
     return timed(act)
 
 
-def upload_to_list(service, number):
-    """Until the index offers it to a user who searched for its subject."""
+def upload_to_list(service, number, sources):
+    """Until it is a candidate in the list of a user who searched for its subject."""
     user, video, subject = f"searcher-{number}", f"upload-{number}", f"subject{number}"
     service.post({"type": "search", "user": user, "query": subject})
 
     def offered():
         listed = service.get("/v1/recommendations", user=user, n=LIST, explain=True)["videos"]
-        return any(entry["video"] == video and "index" in entry["sources"] for entry in listed)
+        found = {source for entry in listed if entry["video"] == video for source in entry["sources"]} - {"catalog"}
+        sources.update(found)
+        return found
 
     def act():
         service.post({"type": "video", "video": video, "title": subject, "tags": [subject], "published": wall_clock()})
@@ -92,19 +95,26 @@ def upload_to_list(service, number):
 
 
 def measure(service, world):
-    others, times, seen = Others(service.url, world), [], []
+    others, times, seen, sources = Others(service.url, world), [], [], Counter()
     before = service.metrics()["watchnext_examples_trained_total"]
+
+    def read_examples():
+        while not others.stop.wait(0.2):
+            seen.append((service.metrics()["watchnext_examples_trained_total"] - before, wall_clock()))
+
+    reader = threading.Thread(target=read_examples)
     others.start()
+    reader.start()
     try:
         for number in range(PROBES):
             listing = timed(lambda number=number: service.videos(f"viewer-{number + PROBES}"))
-            times.append((watch_to_list(service, number), upload_to_list(service, number), listing))
+            times.append((watch_to_list(service, number), upload_to_list(service, number, sources), listing))
             time.sleep(0.15)
-            seen.append((service.metrics()["watchnext_examples_trained_total"] - before, wall_clock()))
         assert others.is_alive()
     finally:
         others.stop.set()
         others.join()
+        reader.join()
     # Examples are trained in order, so the first reading that counts the nth is when it was served, at the latest.
     counts, read_at = np.array(seen).T
     closes = np.array(others.closes[: int(counts[-1])])
@@ -112,7 +122,8 @@ def measure(service, world):
     names = "watch to changed list", "upload to first list", "one list of 10", "closed label to weights"
     print(f"{PROBES} probes, {len(closes):,} of {len(others.closes):,} examples, {len(others.indexes) - 1} index swaps")
     for name, values in zip(names, [*np.array(times).T, delays], strict=True):
-        print(f"{name:24} p50 {np.percentile(values, 50):7.1f} ms   p99 {np.percentile(values, 99):7.1f} ms")
+        print(f"{name:24} p50, p99, most:", *(f"{value:7.1f}" for value in np.percentile(values, [50, 99, 100])), "ms")
+    print("uploads by source:", dict(sources))
 
 
 def main():
@@ -126,6 +137,7 @@ def main():
         for start in range(0, len(history), 2000):
             service.post(*history[start : start + 2000])
         service.settle(600)
+        time.sleep(3)  # the last partial batch is trained at the next tick
         measure(service, world)
 
 

@@ -12,7 +12,7 @@ from streams.knowledge import Knowledge
 from streams.publishing import RankerFollower, RetrievalVersions
 from streams.records import Listing
 
-_FOLLOW_EVERY = 0.1  # seconds
+_FOLLOW_EVERY, _FOLLOW_REMOTE_EVERY = 0.1, 1  # seconds; an object store charges for each look
 _SLICE = 100  # listings between two turns of the event loop
 
 
@@ -24,6 +24,7 @@ class Served:
         self.started = wall_clock()
         self.delay: int | None = None  # from the oldest record in the last update until it was served
         self.failing = False
+        self._pause = _FOLLOW_REMOTE_EVERY if "://" in str(models) else _FOLLOW_EVERY
         while update := self.ranker.fetch():
             update()
         if retrieval := self.candidates.fetch():
@@ -52,7 +53,7 @@ class Served:
                 if retrieval := await asyncio.to_thread(self.candidates.fetch):
                     self.knowledge.use(retrieval)
                 self.failing = False
-                await asyncio.sleep(0 if update else _FOLLOW_EVERY)
+                await asyncio.sleep(0 if update else self._pause)
             except Exception:
                 logging.getLogger("watchnext").exception(
                     "a model update can't be read; the last good models go on serving"

@@ -94,13 +94,12 @@ class Held:
         self._rows += len(slate.labels)
         while True:
             oldest = next(iter(self._slates.values()))
-            full = self._rows > self._capacity
-            if np.isnan(oldest.labels[0, CLICK]):
-                if full:
-                    self._drop(slate.impression)
+            full, expired = self._rows > self._capacity, oldest.now + self._keep < slate.now
+            still_open = np.isnan(oldest.labels[0, CLICK])
+            if not full and (still_open or not expired):
                 return
-            if not full and oldest.now + self._keep >= slate.now:
-                return
+            if still_open and not expired:  # one whose close was lost must not block the others for ever
+                return self._drop(slate.impression)
             self._drop(oldest.impression)
 
     def export(self, whole: bool) -> Arrays:

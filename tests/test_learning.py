@@ -19,7 +19,7 @@ from streams.learner import Learner
 from streams.memory_store import MemoryStore
 from streams.partition import Partition
 from streams.publishing import RankerFollower, RankerPublisher, RetrievalVersions
-from streams.records import Listing, Tick
+from streams.records import Closed, Listing, Tick
 from streams.sqlite_store import SqliteStore
 from streams.users import UserState
 from streams.versions import Versions, require_finite
@@ -308,3 +308,14 @@ def test_the_learner_gets_no_candidate_model_that_has_seen_its_future(tmp_path):
         None,
         200,
     ]
+
+
+def test_slates_whose_close_was_lost_do_not_stop_training():
+    partition = Partition(CONFIG, MemoryStore())
+    slates = [impression(str(n), 1000 * n, [f"v{k}" for k in range(10)], f"u{n}") for n in range(300)]
+    partition.apply(map(parse, slates), 2 * START)
+    partition.finish()
+    lost = {impression_key(f"u{n}", str(n)) for n in range(100)}
+    learner = Learner(Knowledge(StreamConfig(max_held_rows=1000)), gather)
+    learner.consume(r for r in partition.commit() if not (isinstance(r, Closed) and r.impression in lost))
+    assert learner.knowledge.learned.ranker.examples == 2000
