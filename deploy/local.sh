@@ -7,7 +7,7 @@
 # KAFKA_PORT       9092; KAFKA_CONTROLLER_PORT is 9093
 # REDIS_PORT       6379
 # PROMETHEUS_PORT  9090
-# SCRAPE_PORTS     the roles' metrics ports (8000 8001 8002 8003 8004)
+# SCRAPE_PORTS     the roles' metrics ports (8000 8001 8002 8003)
 # KAFKA_PROPERTIES, REDIS_CONFIG   more lines for their configuration files
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -97,7 +97,7 @@ END
 run_prometheus() {
   debian prometheus
   local port targets=
-  for port in ${SCRAPE_PORTS:-8000 8001 8002 8003 8004}; do targets+="'127.0.0.1:$port', "; done
+  for port in ${SCRAPE_PORTS:-8000 8001 8002 8003}; do targets+="'127.0.0.1:$port', "; done
   cat >"$data/prometheus.yml" <<END
 global: {scrape_interval: 2s, evaluation_interval: 2s}
 rule_files: ["$here/prometheus/alerts.yml"]

@@ -16,6 +16,7 @@ from watchnext.titles import TOPICS
 _DAY = 30_000  # ms
 _VISITS_PER_SECOND = 80
 _FIRST_REPORT, _REPORT_EVERY = 1, 5  # seconds
+_BROWSING = 4  # one visit in this many also opens the site's page of new uploads, which is not ours
 _PATIENCE = 180
 _BAR = 24
 
@@ -71,6 +72,8 @@ def _visit(client: httpx.Client, world: World, duration: float | None) -> None:
         if videos := [video["video"] for video in listed]:
             worth += world.worth(visit, videos)
             world.show(visit, videos, reply["request"])
+        if tally["visits"] % _BROWSING == 0:
+            world.show(visit, world.recent(100, 10), surface="new")
         tally["visits"] += 1
 
         elapsed = time.monotonic() - began

@@ -113,11 +113,11 @@ class World:
     def numbers(self, videos: Sequence[str]) -> list[int]:
         return [self._numbers[video] for video in videos]
 
-    def show(self, visit: Visit, videos: Sequence[str], request: str | None = None) -> None:
+    def show(self, visit: Visit, videos: Sequence[str], request: str | None = None, surface: str = "home") -> None:
         random, numbers = self._random, self.numbers(videos)
         impression = f"e{next(self._serial)}"
         event = {"type": "impression", "id": impression, "ts": visit.now, "user": visit.user, "videos": list(videos)}
-        self._post(visit.now, event | {"context": {"device": visit.device, "surface": "home"}, "request": request})
+        self._post(visit.now, event | {"context": {"device": visit.device, "surface": surface}, "request": request})
         clicks, shares = self.truth(visit)
         clicked = random.random(len(videos)) < self._looked(visit, len(videos)) * clicks[numbers]
         for place in np.flatnonzero(clicked).tolist():
@@ -128,12 +128,14 @@ class World:
                 {"user": visit.user, "video": videos[place], "impression": impression}, number, share, visit.now
             )
 
+    def recent(self, latest: int, count: int) -> list[str]:
+        """Some of the latest uploads, at random."""
+        return [f"video-{n}" for n in self._random.choice(np.arange(len(self.videos))[-latest:], count, replace=False)]
+
     def log(self, visits: int, start: int, stop: int, slate: int = 10) -> Iterator[Json]:
         """The events of a site that shows recent uploads at random, in the order in which they arrive."""
         for now in np.linspace(start, stop, visits, dtype=np.int64).tolist():
-            visit = self.arrive(now)
-            recent = np.arange(len(self.videos))[-max(len(self.videos) // 5, slate) :]
-            self.show(visit, [f"video-{n}" for n in self._random.choice(recent, slate, replace=False)])
+            self.show(self.arrive(now), self.recent(max(len(self.videos) // 5, slate), slate))
             yield from self.due(now)
         yield from self.due(np.inf)
 
