@@ -319,3 +319,10 @@ def test_slates_whose_close_was_lost_do_not_stop_training():
     learner = Learner(Knowledge(StreamConfig(max_held_rows=1000)), gather)
     learner.consume(r for r in partition.commit() if not (isinstance(r, Closed) and r.impression in lost))
     assert learner.knowledge.learned.ranker.examples == 2000
+
+
+def test_statistics_that_trail_the_request_give_the_trend_features_that_training_saw():
+    knowledge = replayed(clubs(300)).knowledge
+    viewers = [UserState().viewer("u", at(300 + delay)) for delay in (0, 1, 3600)]
+    first, *later = (knowledge.interest(viewer, knowledge.taste(viewer), knowledge.catalog.keys) for viewer in viewers)
+    assert first.any() and all(np.array_equal(first, features) for features in later)

@@ -61,16 +61,19 @@ def popularity(videos: Ints, now: int, catalog: View, trends: View) -> Floats:
     # A count is measured against a thousandth of all watches, so that it means the same at any traffic.
     scales = np.ones(len(HALF_LIVES))
     everything = find(slots, EVERYTHING)
+    # The statistics' own time. The API's copy trails the learner's, and by `now` every video would seem deserted.
+    latest = 0
     if everything >= 0:
-        for h, half_life in enumerate(HALF_LIVES):
-            scales[h] = 0.5 + counts[everything, h] * decay(now - times[everything, LAST], half_life) / 1000
+        latest = times[everything, LAST]
+        for h in range(len(HALF_LIVES)):
+            scales[h] = 0.5 + counts[everything, h] / 1000
     for i in range(len(videos)):
         row = find(slots, videos[i])
         if row >= 0:
             for h, half_life in enumerate(HALF_LIVES):
-                out[i, h] = np.log1p(counts[row, h] * decay(now - times[row, LAST], half_life) / scales[h]) / 2
-            out[i, _SINCE_FIRST_WATCH] = 3 * recency(now - times[row, FIRST])
-            out[i, _SINCE_FIRST_WATCH + 1] = 3 * recency(now - times[row, LAST])
+                out[i, h] = np.log1p(counts[row, h] * decay(latest - times[row, LAST], half_life) / scales[h]) / 2
+            out[i, _SINCE_FIRST_WATCH] = 3 * recency(latest - times[row, FIRST])
+            out[i, _SINCE_FIRST_WATCH + 1] = 3 * recency(latest - times[row, LAST])
         row = find(listed, videos[i])
         if row >= 0:
             if dates[row, PUBLISHED] != UNDATED:
