@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from kafka.errors import KafkaError
@@ -10,31 +11,35 @@ from redis import AuthenticationError, RedisError
 
 from streams.errors import Refusal
 
+_RECENT = 6  # seconds, a little over one attempt to connect
 _REFUSED = ("Authentication", "Authorization", "SaslMechanism", "CERTIFICATE_VERIFY_FAILED")
 
 
-class _LastConnectionError(logging.Handler):
+class _ConnectionErrors(logging.Handler):
     """kafka-python raises a bare timeout for a wrong password or certificate, and tells the cause only to its log."""
 
-    text, time = "", 0.0
+    def __init__(self) -> None:
+        super().__init__()
+        self._causes: deque[tuple[float, str]] = deque(maxlen=100)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if causes := [
-            cause for cause in record.args or () if isinstance(cause, Exception) and "bootstrap" not in str(cause)
-        ]:
-            self.text, self.time = str(causes[0]), time.monotonic()
+        self._causes.extend((time.monotonic(), str(arg)) for arg in record.args or () if isinstance(arg, Exception))
+
+    def recent(self) -> list[str]:
+        """All of them, not the last: the deadline cuts the last attempt short, which hides why the others failed."""
+        return list(dict.fromkeys(text for at, text in self._causes.copy() if time.monotonic() - at < _RECENT))
 
 
-_last = _LastConnectionError()
-logging.getLogger("kafka").addHandler(_last)
+_errors = _ConnectionErrors()
+logging.getLogger("kafka").addHandler(_errors)
 logging.getLogger("kafka").propagate = False  # it logs each retry; what comes of them is logged once, here
 
 
 def explain(error: Exception) -> str:
     """Raises Refusal if the cause is a wrong setting."""
     what = f"{'Redis' if isinstance(error, RedisError) else 'Kafka'}: {error}"
-    if isinstance(error, KafkaError) and time.monotonic() - _last.time < 3:
-        what += f" ({_last.text})"
+    if isinstance(error, KafkaError) and (causes := [c for c in _errors.recent() if c != str(error)]):
+        what += f" ({'; '.join(causes)})"
     if isinstance(error, AuthenticationError) or any(word in what for word in _REFUSED):
         raise Refusal(f"{what}; check the credentials and certificates") from None
     return what
