@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from serving.recommender import Recommender
@@ -35,11 +35,15 @@ class Served:
         """How many records the served ranker reflects."""
         return self.ranker.header.place.offset if self.ranker.header else 0
 
+    def load(self, listings: Iterable[Listing]) -> None:
+        """Take listings in without a break, as at the start."""
+        for listing in listings:
+            self.recommender.put(listing)
+        self.knowledge.index_new_videos()
+
     async def put(self, listings: Sequence[Listing]) -> None:
         for start in range(0, len(listings), _SLICE):
-            for listing in listings[start : start + _SLICE]:
-                self.recommender.put(listing)
-            self.knowledge.index_new_videos()
+            self.load(listings[start : start + _SLICE])
             await asyncio.sleep(0)
 
     async def follow(self) -> None:

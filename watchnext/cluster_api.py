@@ -49,9 +49,7 @@ class ClusterApi:
             _log.warning("Starting without %s", explain(error))
         try:
             check_redis(self._redis, settings)
-            for listing in RedisStore(self._redis, settings, ROUTER).listings():
-                self.served.recommender.put(listing)
-            self.served.knowledge.index_new_videos()
+            self.served.load(RedisStore(self._redis, settings, ROUTER).listings())
             self._has_catalog = self._overview() is not None
         except RedisError as error:
             _log.warning("Starting without %s", explain(error))
@@ -60,7 +58,7 @@ class ClusterApi:
         self._outlet.close()
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:
-        return [self.served.follow(), in_background(self._follow_catalog), self._keep_time()]
+        return [self.served.follow(), in_background(self._follow_catalog), self._keep_time(), self._watch_kafka()]
 
     def now(self) -> int:
         return int(self._watermark) or wall_clock()
@@ -113,18 +111,14 @@ class ClusterApi:
         return overview
 
     async def _keep_time(self) -> None:
-        loop = asyncio.get_running_loop()
+        while True:
+            await asyncio.to_thread(self._overview)
+            await asyncio.sleep(0.5)
 
-        async def watch_kafka() -> None:
-            while True:
-                self._kafka_down = await loop.run_in_executor(self._askers, self._ends.read) is None
-                await asyncio.sleep(1)
-
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(watch_kafka())
-            while True:
-                await asyncio.to_thread(self._overview)
-                await asyncio.sleep(0.5)
+    async def _watch_kafka(self) -> None:
+        while True:
+            self._kafka_down = await asyncio.get_running_loop().run_in_executor(self._askers, self._ends.read) is None
+            await asyncio.sleep(1)
 
     def _follow_catalog(self, loop: asyncio.AbstractEventLoop, stopping: threading.Event) -> None:
         partition, offset = TopicPartition(self._settings.topic("catalog"), 0), 0

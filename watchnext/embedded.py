@@ -53,9 +53,7 @@ class Embedded:
         self._drained = True  # no input is waiting elsewhere, so silence is idle time
 
         self.served = Served(settings, settings.models_location)
-        for listing in self._reader.listings():
-            self.served.recommender.put(listing)
-        self.served.knowledge.index_new_videos()
+        self.served.load(self._reader.listings())
         self._roles = {role: Child("watchnext.embedded_roles:run", role, settings, name=role) for role in READERS}
 
     def close(self) -> None:
