@@ -5,37 +5,73 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from models.arrays import Array, Composite, Floats, Saved
-from models.dense import Optimiser, Perceptron, seeded
+from models.arrays import Array, Composite, Floats, Ints, Saved
+from models.dense import Optimiser, Perceptron, follow, seeded
+from models.factors import Factors
+from models.table import mix
+
+_WIDTHS = (64, 32)
+_DIMENSIONS = 32
 
 
 class Blend(Composite):
-    """Inputs are of about unit size. Quantiles would flatten their tails, where the top of a list is decided."""
+    """Inputs are of about unit size. Quantiles would flatten their tails, where the top of a list is decided.
 
-    def __init__(self, prior: Floats, seed: int) -> None:
-        with seeded(seed):
-            self._network = Perceptron(prior[:, None], (48,))
+    The last input is the `match` of two sets of factors, which is added to the logit as it is.
+    """
+
+    def __init__(self, prior: Floats, capacity: int, seed: int) -> None:
+        def network() -> Perceptron:
+            with seeded(seed):
+                return Perceptron(prior[:-1, None], _WIDTHS)
+
+        def factors(salt: int) -> Factors:
+            return Factors(_DIMENSIONS, capacity, min_count=2, scale=0.04, rate=0.07, damping=0.1, seed=mix(seed, salt))
+
+        self._network, self._average = network(), network()
+        # The same seed, so that shared content matches from the start.
+        self._watched, self._next = factors(5), factors(5)
         self._optimiser = Optimiser(self._network, 0.01)
-        self._steps = np.zeros(1, np.int64)
+        self.tally = np.zeros(1, np.int64)
 
     @property
     def steps(self) -> int:
-        return int(self._steps[0])
+        return int(self.tally[0])
 
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {"network": self._network, "steps": self._steps}
+        return {"average": self._average, "watched": self._watched, "next": self._next, "tally": self.tally}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"optimiser": self._optimiser}
+        return {"network": self._network, "optimiser": self._optimiser}
+
+    def age(self, lifetime: int) -> None:
+        self._watched.age(lifetime)
+        self._next.age(lifetime)
+
+    def match(self, history: Ints, weights: Floats, videos: Ints) -> Floats:
+        """How well each video follows the weighted history. Both are bags for `Factors`."""
+        matches: Floats = self._next.vectors(videos) @ (weights @ self._watched.vectors(history))
+        return matches
 
     def logits(self, numbers: Floats) -> Floats:
-        """[rows, numbers] to [rows]."""
-        return self._network.run(numbers)[:, 0]
+        """[..., numbers] to [...]."""
+        logits: Floats = self._average.run(numbers[..., :-1])[..., 0] + numbers[..., -1]
+        return logits
+
+    def learn_factors(self, history: Ints, weights: Floats, videos: Ints, logits: Floats) -> None:
+        """One softmax step on a group of candidates, of which the first was watched."""
+        errors = np.exp(logits - np.logaddexp.reduce(logits))
+        errors[0] -= 1
+        user, pull = weights @ self._watched.vectors(history), errors @ self._next.vectors(videos)
+        self._next.update(videos, np.outer(errors, user))
+        self._watched.update(history, np.outer(weights, pull))
 
     def learn(self, groups: Floats) -> None:
-        """One softmax step on [groups, candidates, numbers]; the first of each group was watched."""
-        logits = self._network.run(torch.tensor(groups))[:, :, 0]
+        """One softmax step of the network on [groups, candidates, numbers]."""
+        numbers = torch.tensor(groups)
+        logits = self._network.run(numbers[:, :, :-1])[:, :, 0] + numbers[:, :, -1]
         (-logits.log_softmax(1)[:, 0].mean()).backward()  # type: ignore[no-untyped-call]
         # Quick at first, then steadier.
         self._optimiser.step(max(100 / (100 + self.steps), 0.05))
-        self._steps += 1
+        follow(self._average, self._network, self.steps)
+        self.tally += 1

@@ -15,10 +15,13 @@ from models.config import CandidateConfig
 from models.dense import Optimiser, Perceptron, gradient_of, leaf, seeded
 from models.embeddings import Embeddings, field_bounds
 from models.table import mix
+from models.word2vec import NEGATIVES, skip_gram
 
 _TEMPERATURE = 0.1
 _OWN_BOUNDS = field_bounds([1, 1])
-_ID_DROP_RATE = 0.2  # teaches the content to stand alone, as it must for a new video
+_ONE_KEY = field_bounds([1])
+_CONTEXT, _PASSES = 5, 3  # of word2vec
+_ID_DROP_RATE = 0.1  # teaches the content to stand alone, as it must for a new video
 
 
 class Videos(NamedTuple):
@@ -32,14 +35,18 @@ def unit(vectors: Floats) -> Floats:
 
 
 class CandidateModel(Composite):
-    """The first two user fields hold content keys: of recent watches, and of searches.
+    """The first two user fields hold content keys: of recent watches, and of searches. The third is the history.
 
-    They start wired straight to the output, so an untrained model already matches users to videos by content.
+    The first two start wired straight to the output, so an untrained model already matches users to videos by content.
     """
 
     def __init__(self, config: CandidateConfig, user_bounds: Ints, content_bounds: Ints, seed: int) -> None:
         self._user_bounds, self._content_bounds = user_bounds, content_bounds
         size = config.dimensions
+        self._history = slice(*user_bounds[2:4])  # latest first
+        self._weights = np.ones(user_bounds[-1], np.float32)
+        if config.history == "recent":
+            self._weights[self._history] = np.arange(1, user_bounds[3] - user_bounds[2] + 1) ** -0.5
 
         def embeddings(scale: float, salt: int) -> Embeddings:
             return Embeddings(
@@ -74,6 +81,27 @@ class CandidateModel(Composite):
     def video_vectors(self, videos: Videos) -> Floats:
         return unit(self._video_sums(videos))
 
+    def age(self, lifetime: int) -> None:
+        self._inputs.age(lifetime)
+        self._outputs.age(lifetime)
+
+    def start(self, users: Ints, watched: Ints, random: np.random.Generator) -> None:
+        """Give the videos that have no embeddings yet their word2vec vectors."""
+        before = users[:, self._history][:, :_CONTEXT]
+        pairs = np.stack([before[before != 0], watched[before.nonzero()[0]]])
+        keys, places, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        if not len(keys):
+            return
+        tables = (self._inputs, self._outputs)
+        new = (self._inputs.table.find(keys) < 0) & (self._outputs.table.find(keys) < 0) & (counts > 1)
+        inputs, outputs = (table.pool(keys[:, None], _ONE_KEY)[:, 0].copy() for table in tables)
+        for _ in range(_PASSES):
+            contexts, targets = random.permutation(places, 1)
+            negatives = random.choice(len(keys), (len(targets), NEGATIVES), p=counts**0.75 / (counts**0.75).sum())
+            skip_gram(inputs, outputs, new, contexts.copy(), np.column_stack([targets, negatives]))
+        for table, vectors in zip(tables, (inputs, outputs), strict=True):
+            table.start(keys[new], vectors[new])
+
     def learn(
         self,
         users: Ints,
@@ -100,13 +128,15 @@ class CandidateModel(Composite):
 
         self._optimiser.step()
         fields = gradient_of(inputs)[:, :-1].reshape(count, len(self._user_bounds) - 1, -1)
-        self._inputs.update(users, self._user_bounds, fields)
+        self._inputs.update(users, self._user_bounds, fields, self._weights)
         shared = gradient_of(sums)[:, None]
         self._inputs.update(videos.content, self._content_bounds, shared.repeat(len(self._content_bounds) - 1, 1))
         self._outputs.update(own, _OWN_BOUNDS, shared.repeat(2, 1))
 
     def _tower_inputs(self, users: Ints, ages: Floats) -> Floats:
-        return np.concatenate([self._inputs.pool(users, self._user_bounds).reshape(len(users), -1), ages[:, None]], 1)
+        return np.concatenate(
+            [self._inputs.pool(users, self._user_bounds, self._weights).reshape(len(users), -1), ages[:, None]], 1
+        )
 
     def _video_sums(self, videos: Videos) -> Floats:
         own, content = (

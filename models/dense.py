@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from models.arrays import Arrays, Floats
 
 _Values = TypeVar("_Values", Tensor, Floats)
+_AVERAGED_STEPS = 50
 
 
 @contextmanager
@@ -30,6 +31,14 @@ def leaf(array: Floats) -> Tensor:
 def gradient_of(tensor: Tensor) -> Floats:
     assert tensor.grad is not None
     return tensor.grad.numpy()
+
+
+def follow(average: nn.Module, latest: nn.Module, batches: float, fullness: float = 1.0) -> None:
+    """Move a running average of the weights, which is steadier than the latest step. It starts short."""
+    share = min(fullness, 1) / min(1 + batches / 8, _AVERAGED_STEPS)
+    with torch.no_grad():
+        for own, other in zip(average.parameters(), latest.parameters(), strict=True):
+            own.lerp_(other, share)
 
 
 class Network(nn.Module):

@@ -8,6 +8,8 @@ from models.arrays import Floats, Ints, kernel, vector_kernel
 from models.frequent import FrequentRows
 from models.table import View, find, mix
 
+_EVEN = np.ones(1024, np.float32)
+
 
 def field_bounds(widths: Sequence[int]) -> Ints:
     """Where each field starts in a row of keys, and where the last one ends. A field is a bag, padded with 0."""
@@ -31,41 +33,43 @@ def _initialise(floats: Floats, keys: Ints, rows: Ints, seed: int, scale: float)
 
 
 @vector_kernel
-def _pool(view: View, keys: Ints, bounds: Ints, seed: int, guess: float) -> Floats:
+def _pool(view: View, keys: Ints, bounds: Ints, weights: Floats, seed: int, guess: float) -> Floats:
     slots, floats = view.slots, view.floats
     dimensions = floats.shape[1] - 1
     out = np.zeros((len(keys), len(bounds) - 1, dimensions), np.float32)
     for i in range(len(keys)):
         for field in range(len(bounds) - 1):
-            count = 0
+            total = np.float32(0)
             for column in range(bounds[field], bounds[field + 1]):
-                key = keys[i, column]
+                key, weight = keys[i, column], weights[column]
                 if key == 0:
                     continue
-                count += 1
+                total += weight
                 row = find(slots, key)
                 if row >= 0:
                     for d in range(dimensions):
-                        out[i, field, d] += floats[row, d]
+                        out[i, field, d] += weight * floats[row, d]
                 elif guess > 0:
-                    _add_initial(out[i, field], key, seed, guess)
-            if count > 1:
+                    _add_initial(out[i, field], key, seed, weight * guess)
+            if total > 0:
                 for d in range(dimensions):
-                    out[i, field, d] *= np.float32(1 / count)
+                    out[i, field, d] *= np.float32(1 / total)
     return out
 
 
 @vector_kernel
-def _adagrad(view: View, keys: Ints, bounds: Ints, gradient: Floats, rate: float, damping: float) -> None:
+def _adagrad(
+    view: View, keys: Ints, bounds: Ints, weights: Floats, gradient: Floats, rate: float, damping: float
+) -> None:
     """Row-wise Adagrad: a row's last number is its sum of mean squared gradients."""
     slots, floats = view.slots, view.floats
     dimensions = floats.shape[1] - 1
     for i in range(len(keys)):
         for field in range(len(bounds) - 1):
-            count = 0
+            total = 0.0
             for column in range(bounds[field], bounds[field + 1]):
-                count += keys[i, column] != 0
-            if count == 0:
+                total += weights[column] * (keys[i, column] != 0)
+            if total == 0:
                 continue
             square = np.float32(0)
             for d in range(dimensions):
@@ -73,14 +77,15 @@ def _adagrad(view: View, keys: Ints, bounds: Ints, gradient: Floats, rate: float
             for column in range(bounds[field], bounds[field + 1]):
                 row = find(slots, keys[i, column])
                 if row >= 0:
-                    floats[row, dimensions] += square / (dimensions * count * count)
-                    step = np.float32(rate / (count * np.sqrt(floats[row, dimensions] + damping)))
+                    share = weights[column] / total
+                    floats[row, dimensions] += square * share * share / dimensions
+                    step = np.float32(rate * share / np.sqrt(floats[row, dimensions] + damping))
                     for d in range(dimensions):
                         floats[row, d] -= step * gradient[i, field, d]
 
 
-class Embeddings(FrequentRows):
-    """A key without a row counts as zeros or, with `guess`, as the vector that it would start with."""
+class VectorRows(FrequentRows):
+    """A row is a vector, and Adagrad's sum for it. With `guess`, a key without a row has its starting vector."""
 
     def __init__(
         self,
@@ -98,12 +103,24 @@ class Embeddings(FrequentRows):
         self._scale, self._rate, self._damping, self._seed = scale, rate, damping, seed
         self._guess = scale if guess else 0.0
 
-    def pool(self, keys: Ints, bounds: Ints) -> Floats:
-        """[rows, columns] of keys to [rows, fields, dimensions]: the mean vector of each field."""
-        return _pool(self.table.view, keys, bounds, self._seed, self._guess)
+    def _admit(self, keys: Ints) -> None:
+        if len(created := self.observe(keys)):
+            _initialise(self.table.floats, self.table.keys, created, self._seed, self._scale)
 
-    def update(self, keys: Ints, bounds: Ints, gradient: Floats) -> None:
-        """Step against the gradient of a summed loss with respect to `pool(keys, bounds)`."""
-        created = self.observe(keys)
-        _initialise(self.table.floats, self.table.keys, created, self._seed, self._scale)
-        _adagrad(self.table.view, keys, bounds, np.ascontiguousarray(gradient), self._rate, self._damping)
+
+class Embeddings(VectorRows):
+    """A field is the mean of its keys' vectors, or the weighted mean if its columns are given `weights`."""
+
+    def pool(self, keys: Ints, bounds: Ints, weights: Floats = _EVEN) -> Floats:
+        """[rows, columns] of keys to [rows, fields, dimensions]."""
+        return _pool(self.table.view, keys, bounds, weights, self._seed, self._guess)
+
+    def update(self, keys: Ints, bounds: Ints, gradient: Floats, weights: Floats = _EVEN) -> None:
+        """Step against the gradient of a summed loss with respect to `pool(keys, bounds, weights)`."""
+        self._admit(keys)
+        _adagrad(self.table.view, keys, bounds, weights, np.ascontiguousarray(gradient), self._rate, self._damping)
+
+    def start(self, keys: Ints, vectors: Floats) -> None:
+        """Give these keys rows at once, with vectors from elsewhere."""
+        rows = self.table.admit(keys, self.step)
+        self.table.floats[rows, :-1] = vectors

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from models.arrays import Array, Composite, Ints, Saved, kernel
+from models.config import MOST_DAYS
 from models.table import Table, View, find
 
 _COUNTERS = 1 << 22
@@ -43,18 +44,23 @@ class FrequentRows(Composite):
         self._min_count = min_count
         self._counts = np.zeros(_COUNTERS, np.uint8)
         self._tally = np.zeros(2, np.int64)  # steps; keys counted since the counters were halved
+        self._days = np.zeros(MOST_DAYS, np.int64)  # the step at which each of the last days ended, latest first
+
+    @property
+    def step(self) -> int:
+        return int(self._tally[0])
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"table": self.table}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"counts": self._counts, "tally": self._tally}
+        return {"counts": self._counts, "tally": self._tally, "days": self._days}
 
     def observe(self, keys: Ints) -> Ints:
         """Note that `keys` are about to be trained. Returns the rows that this created."""
         table = self.table
         self._tally[0] += 1
-        step = int(self._tally[0])
+        step = self.step
         due, counted = _count(
             table.view, table.stamps, table.changed, self._counts, keys.ravel(), self._min_count, step
         )
@@ -62,4 +68,9 @@ class FrequentRows(Composite):
         if self._tally[1] > _COUNTERS // 2:  # or collisions would in the end admit everything
             self._counts >>= 1
             self._tally[1] = 0
-        return table.admit(np.unique(due), step)
+        return table.admit(np.unique(due), step) if len(due) else due
+
+    def age(self, lifetime: int) -> None:
+        """A day of training has ended. Rows that weren't trained in the last `lifetime` such days go."""
+        self._days[:] = self.step, *self._days[:-1]
+        self.table.expire(int(self._days[lifetime]) + bool(self._days[lifetime]))

@@ -10,6 +10,9 @@ import numpy as np
 from models.arrays import Array, Composite, Floats, Ints, Saved, vector_kernel
 from models.table import Table, View, find
 
+_WANTED_RECALL = 0.975
+_WIDENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16)
+
 
 def top(scores: Array, count: int) -> Ints:
     """The places of the `count` highest scores, in no order."""
@@ -37,13 +40,19 @@ class Index(Composite):
         # Graph labels are row numbers, so rows must never be evicted. The next build leaves dropped videos out.
         self._vectors = Table(sys.maxsize, floats=dimensions)
         self._graph = hnswlib.Index("ip", dimensions)
+        self._ef = np.zeros(1, np.int64)
         self.built = 0
 
     def __len__(self) -> int:
         return self._vectors.size
 
+    @property
+    def ef(self) -> int:
+        """How widely the graph is searched; never less than the count that is asked for."""
+        return max(int(self._ef[0]), 1)
+
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {"vectors": self._vectors}
+        return {"vectors": self._vectors, "ef": self._ef}
 
     def add(self, keys: Ints, vectors: Floats) -> None:
         rows = self._vectors.admit(keys, 0)
@@ -56,12 +65,23 @@ class Index(Composite):
             self._graph.add_items(self._vectors.floats[: len(self)], num_threads=1)
         self.built = len(self)
 
+    def tune(self, queries: Floats, count: int) -> float:
+        """Widen the search until it finds nearly all of the nearest `count`. Returns the recall that it reached."""
+        bars = self._bars(queries, count)
+        for widening in _WIDENINGS:
+            self._ef[0] = widening * count
+            self._graph.set_ef(self.ef)
+            if (recall := self._recall(queries, bars, count)) >= _WANTED_RECALL:
+                break
+        return recall
+
     def save_graph(self, path: Path) -> None:
         self._graph.save_index(str(path))
 
     def load_graph(self, path: Path) -> None:
         self._graph.load_index(str(path))
         self.built = self._graph.get_current_count()
+        self._graph.set_ef(self.ef)
 
     def missing(self, keys: Ints) -> Ints:
         absent: Ints = keys[self._vectors.find(keys) < 0]
@@ -78,12 +98,7 @@ class Index(Composite):
 
     def recall(self, queries: Floats, count: int) -> float:
         """The share of the truly nearest `count` that `search` finds. An equally near video counts as found."""
-        found = []
-        for query in queries:
-            scores = self._vectors.floats[: len(self)] @ query
-            least = scores[top(scores, count)].min()
-            found.append(np.mean(self.similarities(self.search(query, count), query) >= least - 1e-6))
-        return float(np.mean(found))
+        return self._recall(queries, self._bars(queries, count), count)
 
     def search(self, query: Floats, count: int) -> Ints:
         """The keys of the nearest `count` videos, in no order."""
@@ -100,3 +115,12 @@ class Index(Composite):
             rows = rows[top(scores, count)]
         keys: Ints = self._vectors.keys[rows]
         return keys
+
+    def _bars(self, queries: Floats, count: int) -> list[float]:
+        """For each query, the similarity of its `count`th nearest video, by exact search."""
+        every = (self._vectors.floats[: len(self)] @ query for query in queries)
+        return [float(scores[top(scores, count)].min()) - 1e-6 for scores in every]
+
+    def _recall(self, queries: Floats, bars: list[float], count: int) -> float:
+        found = [self.similarities(self.search(q, count), q) >= bar for q, bar in zip(queries, bars, strict=True)]
+        return float(np.mean(found))

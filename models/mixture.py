@@ -1,11 +1,13 @@
 """The ranker's deep part: a multi-gate mixture of experts with a shallow position tower (Zhao et al., 2019)."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
 from models.config import RankerConfig
 from models.dense import Network
-from models.objectives import ENGAGEMENT, OBJECTIVES
+from models.objectives import ENGAGEMENT
 
 POSITIONS = 64  # later ones count as the last; 0 is "missing"
 _POSITION_WIDTH = 16
@@ -14,15 +16,15 @@ _POSITION_WIDTH = 16
 class Mixture(Network):
     """The first viewer field is the watch history and the second the device; the first video field is its id."""
 
-    def __init__(self, config: RankerConfig, numbers: int, viewer_fields: int, video_fields: int) -> None:
+    def __init__(self, config: RankerConfig, numbers: int, outputs: int, viewer_fields: int, video_fields: int) -> None:
         super().__init__()
-        size, outputs = config.dimensions, len(OBJECTIVES)
+        size, widths = config.dimensions, config.shared_widths
         self.experts = config.experts
-        self.viewer = nn.Linear(viewer_fields * size, config.shared_width, bias=False)
-        self.video = nn.Linear((video_fields + 1) * size + numbers, config.shared_width)
-        self.direct = nn.Linear(numbers, outputs)
-        self.expert = nn.Linear(config.shared_width, config.experts * config.expert_width)
-        self.gate = nn.Linear(config.shared_width, outputs * config.experts)
+        self.viewer = nn.Linear(viewer_fields * size, widths[0], bias=False)
+        self.video = nn.Linear((video_fields + 1) * size + numbers, widths[0])
+        self.deeper = nn.ModuleList([nn.Linear(a, b) for a, b in pairwise(widths)])
+        self.expert = nn.Linear(widths[-1], config.experts * config.expert_width)
+        self.gate = nn.Linear(widths[-1], outputs * config.experts)
         self.tower = nn.Parameter(
             torch.randn(outputs, config.expert_width, config.tower_width) / config.expert_width**0.5
         )
@@ -32,8 +34,7 @@ class Mixture(Network):
         self.position_device = nn.Linear(size, _POSITION_WIDTH)
         self.position_head = nn.Linear(_POSITION_WIDTH, ENGAGEMENT, bias=False)
         with torch.no_grad():
-            for weight in (self.direct.weight, self.direct.bias, self.position_head.weight):
-                weight.zero_()
+            self.position_head.weight.zero_()
             # Neighbouring positions start alike, along the logarithm that attention roughly follows.
             depth = torch.arange(POSITIONS + 1).clamp(min=1).log() - 1.5
             depth[0] = 0
@@ -51,15 +52,17 @@ class Mixture(Network):
         match = viewers[:, 0].index_select(0, slate) * videos[:, 0]
         inputs = torch.cat([videos.flatten(1), match, numbers], 1)
         shared = (self.video(inputs) + self.viewer(viewers.flatten(1)).index_select(0, slate)).relu()
+        for layer in self.deeper:
+            shared = layer(shared).relu()
         experts = self.expert(shared).relu().view(rows, self.experts, -1)
         gates = self.gate(shared).view(rows, -1, self.experts)
         mixed = torch.bmm((gates if dropped is None else gates + dropped).softmax(2), experts)
         towers = torch.baddbmm(self.tower_bias, mixed.transpose(0, 1), self.tower).relu()
-        logits: Tensor = torch.bmm(towers, self.head).squeeze(2).T + self.direct(numbers)
+        logits: Tensor = torch.bmm(towers, self.head).squeeze(2).T
         return logits
 
     def position_bias(self, viewers: Tensor, slate: Tensor, positions: Tensor) -> Tensor:
         """[rows, objectives] to add to the logits; zero for all but the engagement objectives."""
         device = self.position_device(viewers[:, 1]).index_select(0, slate)
-        hidden = (self.position(positions.clamp(max=POSITIONS)) + device).relu()
-        return nn.functional.pad(self.position_head(hidden), (0, len(OBJECTIVES) - ENGAGEMENT))
+        hidden = (self.position(positions) + device).relu()
+        return nn.functional.pad(self.position_head(hidden), (0, len(self.head) - ENGAGEMENT))

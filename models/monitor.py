@@ -1,13 +1,13 @@
 """Rolling quality of the predictions that were made when videos were shown, and alarms on drift."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from models.arrays import Array, Composite, Floats, Saved
-from models.objectives import CLICK, COMPLETION, LIKE, OBJECTIVES, RATING, SECONDS
+from models.objectives import CLICK, COMPLETION, LIKE, RATING, SECONDS
 
 _HALF_LIFE = 20_000  # rows
 _BINS = 256  # of logits, for AUC
@@ -22,9 +22,10 @@ class Monitor(Composite):
     River's rolling metrics take one row at a time, which would cost more than the training.
     """
 
-    def __init__(self) -> None:
-        self._sums = np.zeros((4, len(OBJECTIVES)))
-        self._bins = np.zeros((2, len(OBJECTIVES), _BINS))  # misses, hits
+    def __init__(self, objectives: Sequence[str]) -> None:
+        self._objectives = objectives
+        self._sums = np.zeros((4, len(objectives)))
+        self._bins = np.zeros((2, len(objectives), _BINS))  # misses, hits
         self._chunk = np.zeros(4)  # the click's sums since the last observation
         self._alarms = np.zeros(len(_SIGNALS), np.int64)
 
@@ -39,6 +40,8 @@ class Monitor(Composite):
         return [PageHinkley(delta=0.1, threshold=2, mode=mode) for mode in ("up", "both")]
 
     def update(self, predictions: Floats, labels: Floats, former: Floats) -> None:
+        if not np.isfinite(predictions).all():  # by weights that the gate has since thrown out
+            return
         kept = 0.5 ** (np.isnan(former[:, CLICK]).sum() / _HALF_LIFE)
         self._sums *= kept
         self._bins *= kept
@@ -65,7 +68,7 @@ class Monitor(Composite):
     def report(self) -> dict[str, float]:
         """By "metric:label". An objective that the site doesn't report is left out."""
         report = {f"drift_alarms_total:{name}": float(n) for name, n in zip(_SIGNALS, self._alarms, strict=True)}
-        for o, name in enumerate(OBJECTIVES):
+        for o, name in enumerate(self._objectives):
             rows, loss, predicted, actual = self._sums[:, o].tolist()
             if rows > 0 and actual > 0.5:
                 report |= {f"rolling_loss:{name}": loss / rows, f"rolling_calibration:{name}": predicted / actual}

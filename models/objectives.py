@@ -14,13 +14,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from models.arrays import Array, Composite, Floats, Saved
-from models.config import ScoreWeights
+from models.config import OBJECTIVES, ScoreWeights
 
-OBJECTIVES = ("click", "seconds", "completion", "like", "dislike", "share", "rating")
 CLICK, SECONDS, COMPLETION, LIKE, DISLIKE, SHARE, RATING = range(len(OBJECTIVES))
 ENGAGEMENT = 2  # the first objectives: they depend on position, and have wide weights
 
-_LOSS_WEIGHTS = np.array([1, 0.5, 0.3, 0.3, 0.3, 0.3, 0.1], np.float32)
+_LOSS_WEIGHTS = (1, 0.5, 0.3, 0.3, 0.3, 0.3, 0.1)
 _LONGEST = 100  # in units, so that one absurd watch can't wreck a step
 _HALF_TRUSTED = 100  # positives at which an objective has half of its weight in the score
 
@@ -31,10 +30,18 @@ def sigmoid(logits: Floats) -> Floats:
 
 
 class Objectives(Composite):
-    """Labels are [rows, objectives] in natural units, NaN where unknown. A row of NaN has no loss."""
+    """Labels are [rows, objectives] in natural units, NaN where unknown. A row of NaN has no loss.
 
-    def __init__(self) -> None:
-        self._totals = np.zeros((2, len(OBJECTIVES)))  # plus, minus
+    A site's `own` objectives are events like a share, each with its exponent. A negative one counts against.
+    """
+
+    def __init__(self, own: Mapping[str, float]) -> None:
+        self.names = (*OBJECTIVES, *sorted(own))
+        self._own = [own[name] for name in sorted(own)]
+        self.loss_weights = np.array([*_LOSS_WEIGHTS, *[_LOSS_WEIGHTS[SHARE]] * len(own)], np.float32)
+        self._signs = np.ones(len(self.names), np.float32)
+        self._signs[[DISLIKE, *(at for at, weight in enumerate(self._own, len(OBJECTIVES)) if weight < 0)]] = -1
+        self._totals = np.zeros((2, len(self.names)))  # plus, minus
         self._plays = np.zeros(2)  # count, seconds
         self._ratings = np.zeros(3)  # count, sum, sum of squares
 
@@ -54,10 +61,13 @@ class Objectives(Composite):
         self._totals += terms.sum(1)
         return terms[0], terms[1]
 
-    def gradient(self, logits: Floats, plus: Floats, minus: Floats) -> Floats:
-        gradient = (plus + minus) * sigmoid(logits) - plus
+    def derivatives(self, logits: Floats, plus: Floats, minus: Floats) -> tuple[Floats, Floats]:
+        """The first and the second of each objective's loss, before `loss_weights`."""
+        chances = sigmoid(logits)
+        gradient, curvature = (plus + minus) * chances - plus, (plus + minus) * chances * (1 - chances)
         gradient[:, RATING] = minus[:, RATING] * logits[:, RATING] - plus[:, RATING]
-        return (gradient * _LOSS_WEIGHTS).astype(np.float32)
+        curvature[:, RATING] = minus[:, RATING]
+        return gradient, curvature
 
     def base_logits(self) -> Floats:
         """The overall rates. The network learns the difference, so rare events are calibrated from the start."""
@@ -84,17 +94,15 @@ class Objectives(Composite):
         """An objective gains its weight as reports of it come in; one that is never reported has none."""
         reports = self.reports()
         trust = reports / (reports + _HALF_TRUSTED)
-        exponents = trust * [getattr(weights, name) for name in OBJECTIVES]
+        exponents = trust * [*(getattr(weights, name) for name in OBJECTIVES), *map(abs, self._own)]
         # Watch time includes the click chance, which stands in for it on a site that reports no seconds.
         exponents[CLICK] += trust[CLICK] * (weights.seconds - exponents[SECONDS])
         result: Floats = exponents.astype(np.float32)
         return result
 
     def log_score(self, logits: Floats, weights: ScoreWeights) -> Floats:
-        """The logarithm of the weighted product; a dislike enters as 1 - p."""
-        signed = logits.copy()
-        signed[:, DISLIKE] *= -1
-        factors = np.log(sigmoid(signed))
+        """The logarithm of the weighted product; what counts against enters as 1 - p."""
+        factors = np.log(sigmoid(logits * self._signs))
         factors[:, SECONDS] = logits[:, SECONDS]
         score: Floats = (factors * self.exponents(weights)).sum(1)
         return score

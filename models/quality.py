@@ -5,15 +5,23 @@ import numpy as np
 from models.arrays import Array
 
 
+def placements(positives: Array, negatives: Array) -> Array:
+    """For each positive, the share of negatives that it outscores; ties count half. Their mean is the AUC."""
+    ordered = np.sort(negatives)
+    shares: Array = (ordered.searchsorted(positives) + ordered.searchsorted(positives, "right")) / (2 * len(ordered))
+    return shares
+
+
+def group_placements(scores: Array) -> Array:
+    """The same within each row of [groups, candidates], whose first is the positive."""
+    shares: Array = (np.sign(scores[:, :1] - scores[:, 1:]).mean(1) + 1) / 2
+    return shares
+
+
 def auc(labels: Array, scores: Array) -> float:
     """The chance that a positive outscores a negative; ties count half. NaN without both kinds."""
-    positives = int(labels.sum())
-    pairs = positives * (len(labels) - positives)
-    if not pairs:
-        return float("nan")
-    _, group, sizes = np.unique(scores, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(sizes) - (sizes - 1) / 2)[group]
-    return float((ranks[labels > 0].sum() - positives * (positives + 1) / 2) / pairs)
+    hits = labels > 0
+    return float(placements(scores[hits], scores[~hits]).mean()) if 0 < hits.sum() < len(hits) else float("nan")
 
 
 def log_loss(labels: Array, chances: Array) -> float:

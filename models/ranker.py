@@ -10,22 +10,27 @@ from torch import Tensor
 
 from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.config import RankerConfig
-from models.dense import Optimiser, gradient_of, leaf, seeded
+from models.dense import Optimiser, follow, gradient_of, leaf, seeded
 from models.embeddings import Embeddings
-from models.mixture import Mixture
-from models.objectives import ENGAGEMENT, OBJECTIVES, Objectives
+from models.leanings import Leanings
+from models.linear import Linear
+from models.mixture import POSITIONS, Mixture
+from models.objectives import ENGAGEMENT, Objectives
 from models.quantiles import Quantiles
 from models.table import mix
 from models.wide import Wide
 
 _DROP_RATE = 0.1  # of experts at the gates, and of positions
-_AVERAGED_STEPS = 50
+# By position, what the linear path takes: that there is one, and its logarithm. They are large, so that the bulk of
+# the position effect is learned before a video can get the credit; the tower learns the rest.
+_DEPTHS = np.array([(0, 0), *((8, 8 * np.log(position)) for position in range(1, POSITIONS + 1))], np.float32)
 
 
 class Layout(NamedTuple):
     numbers: int
     viewer_bounds: Ints
     video_bounds: Ints
+    priors: Mapping[int, int]  # for some objectives, the number that is a first guess at their logit
 
 
 class Rows(NamedTuple):
@@ -50,12 +55,13 @@ class Rows(NamedTuple):
 
 
 class Ranker(Composite):
-    """Predictions come from a running average of the trained weights, which is steadier than the latest step."""
+    """Predictions come from a running average of the trained weights."""
 
-    def __init__(self, config: RankerConfig, layout: Layout, seed: int) -> None:
+    def __init__(self, config: RankerConfig, layout: Layout, own_objectives: Mapping[str, float], seed: int) -> None:
         self._config, self._layout, self._seed = config, layout, seed
-        self.objectives = Objectives()
-        self._quantiles = Quantiles(layout.numbers)
+        self.objectives = Objectives(own_objectives)
+        self._quantiles = Quantiles(layout.numbers, config.quantile_powers)
+        self._linear = Linear(self._quantiles.outputs + _DEPTHS.shape[1], len(self.objectives.names))
         self._wide = Wide(ENGAGEMENT, config.max_rows)
         self._embeddings = Embeddings(
             config.dimensions,
@@ -66,46 +72,54 @@ class Ranker(Composite):
             damping=0.01,
             seed=mix(seed, 1),
         )
+        self.leanings = Leanings(config.max_rows, mix(seed, 4))
         with seeded(seed):
             fields = len(layout.viewer_bounds) - 1, len(layout.video_bounds) - 1
-            self._network = Mixture(config, 3 * layout.numbers, *fields)
+            self._network = Mixture(config, self._quantiles.outputs, len(self.objectives.names), *fields)
         self._average = copy.deepcopy(self._network).requires_grad_(False)
         self._optimiser = Optimiser(self._network, config.learning_rate)
-        self._tally = np.zeros(2, np.int64)
+        self.tally = np.zeros(2, np.int64)
 
     @property
     def steps(self) -> int:
-        return int(self._tally[0])
+        return int(self.tally[0])
 
     @property
     def examples(self) -> int:
         """Shown videos that were trained on. Corrections don't count."""
-        return int(self._tally[1])
+        return int(self.tally[1])
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {
             "objectives": self.objectives,
             "quantiles": self._quantiles,
+            "linear": self._linear,
             "wide": self._wide,
             "embeddings": self._embeddings,
+            "leanings": self.leanings,
             "average": self._average,
-            "tally": self._tally,
+            "tally": self.tally,
         }
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
         return {"network": self._network, "optimiser": self._optimiser}
 
+    def age(self, lifetime: int) -> None:
+        for rows in (self._wide, self._embeddings, self.leanings):
+            rows.age(lifetime)
+
     def logits(self, rows: Rows) -> tuple[Floats, Floats]:
         """[rows, objectives] twice: with position left out, and as shown."""
         with torch.inference_mode():
+            numbers = self._quantiles.transform(rows.numbers)
             viewers, videos = (torch.tensor(pooled) for pooled in self._pool(rows))
-            slate = torch.from_numpy(rows.slate)
-            logits = self._forward(self._average, rows, viewers, videos, None)
-            unplaced = self._average.position_bias(viewers, slate, torch.zeros_like(slate)) + logits
-            if not rows.positions.any():
-                return unplaced.numpy(), unplaced.numpy()
-            placed = self._average.position_bias(viewers, slate, torch.from_numpy(rows.positions)) + logits
-            return unplaced.numpy(), placed.numpy()
+            logits = self._forward(self._average, rows, numbers, viewers, videos, None)
+
+            def at(positions: Ints) -> Floats:
+                return (logits + self._placed(self._average, rows, numbers, viewers, positions)[0]).numpy()
+
+            unplaced = at(np.zeros_like(rows.positions))
+            return unplaced, at(rows.positions) if rows.positions.any() else unplaced
 
     def learn(self, rows: Rows, labels: Floats, former: Floats) -> None:
         """One step on loss(labels) - loss(former). `former` is NaN for a row that is trained for the first time."""
@@ -115,33 +129,47 @@ class Ranker(Composite):
         plus, minus = self.objectives.learn(labels, former)
 
         # A large finite penalty: if a gate drops every expert, it keeps them all.
-        dropped = (random.random((count, len(OBJECTIVES), self._config.experts)) < _DROP_RATE) * np.float32(-50)
+        dropped = (random.random((*labels.shape, self._config.experts)) < _DROP_RATE) * np.float32(-50)
         positions = rows.positions * (random.random(count) >= _DROP_RATE)
         viewers, videos = (leaf(pooled) for pooled in self._pool(rows))
-        logits = self._forward(self._network, rows, viewers, videos, torch.from_numpy(dropped))
-        logits = logits + self._network.position_bias(
-            viewers, torch.from_numpy(rows.slate), torch.from_numpy(positions)
-        )
-        gradient = self.objectives.gradient(logits.detach().numpy(), plus, minus)
+        numbers = self._quantiles.transform(rows.numbers)
+        logits = self._forward(self._network, rows, numbers, viewers, videos, torch.from_numpy(dropped))
+        placed, inputs = self._placed(self._network, rows, numbers, viewers, positions)
+        logits = logits + placed
+        gradient, curvature = self.objectives.derivatives(logits.detach().numpy(), plus, minus)
+        self._linear.learn(inputs, gradient, curvature)
+        gradient *= self.objectives.loss_weights
         logits.backward(torch.tensor(gradient))  # type: ignore[no-untyped-call]
 
         fullness = count / self._config.batch_size
         self._optimiser.step(fullness)
         self._embeddings.update(rows.viewers, self._layout.viewer_bounds, gradient_of(viewers))
         self._embeddings.update(rows.videos, self._layout.video_bounds, gradient_of(videos))
-        self._wide.update(rows.crosses, gradient[:, :ENGAGEMENT])
-        self._tally += (1, first.sum())
-        share = min(fullness, 1) / min(1 + self.examples / self._config.batch_size / 8, _AVERAGED_STEPS)
-        with torch.no_grad():
-            for average, latest in zip(self._average.parameters(), self._network.parameters(), strict=True):
-                average.lerp_(latest, share)
+        if self._config.wide:
+            self._wide.update(rows.crosses, gradient[:, :ENGAGEMENT])
+        self.tally += (1, first.sum())
+        follow(self._average, self._network, self.examples / self._config.batch_size, fullness)
 
     def _pool(self, rows: Rows) -> tuple[Floats, Floats]:
         pool, layout = self._embeddings.pool, self._layout
         return pool(rows.viewers, layout.viewer_bounds), pool(rows.videos, layout.video_bounds)
 
-    def _forward(self, network: Mixture, rows: Rows, viewers: Tensor, videos: Tensor, dropped: Tensor | None) -> Tensor:
+    def _forward(
+        self, network: Mixture, rows: Rows, numbers: Floats, viewers: Tensor, videos: Tensor, dropped: Tensor | None
+    ) -> Tensor:
         rest = np.tile(self.objectives.base_logits(), (len(rows.slate), 1))
+        for objective, column in self._layout.priors.items():
+            rest[:, objective] = rows.numbers[:, column]
         rest[:, :ENGAGEMENT] += self._wide.logits(rows.crosses)
-        numbers = torch.tensor(self._quantiles.transform(rows.numbers))
-        return network.forward(viewers, torch.from_numpy(rows.slate), videos, numbers, dropped) + torch.from_numpy(rest)
+        return network.forward(
+            viewers, torch.from_numpy(rows.slate), videos, torch.tensor(numbers), dropped
+        ) + torch.from_numpy(rest)
+
+    def _placed(
+        self, network: Mixture, rows: Rows, numbers: Floats, viewers: Tensor, positions: Ints
+    ) -> tuple[Tensor, Floats]:
+        """The logits of the parts that know the position, and the linear path's inputs."""
+        positions = positions.clip(max=POSITIONS) * self._config.position_tower
+        inputs = np.concatenate([numbers, _DEPTHS[positions]], 1)
+        bias = network.position_bias(viewers, torch.from_numpy(rows.slate), torch.from_numpy(positions))
+        return bias + torch.from_numpy(self._linear.logits(inputs)), inputs

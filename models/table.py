@@ -119,6 +119,11 @@ class Table:
             self._evict(keys)
         return self._insert(keys, stamp)
 
+    def expire(self, stamp: int) -> None:
+        """Drop the rows with stamps below this one."""
+        if len(doomed := np.flatnonzero(self.stamps[: self.size] < stamp)):
+            self._dismiss(doomed)
+
     def export(self, whole: bool) -> Arrays:
         rows = np.arange(self.size) if whole else np.flatnonzero(self.changed)
         arrays = {name: getattr(self, name)[rows] for name in _COLUMNS}
@@ -149,10 +154,12 @@ class Table:
             return
         # A sixteenth goes at once, which spreads the cost of the rebuild over many admissions.
         oldest = np.argsort(self.stamps[: self.size], kind="stable")
-        doomed = oldest[~np.isin(oldest, rows)][: excess + self.capacity // 16]
+        self._dismiss(oldest[~np.isin(oldest, rows)][: excess + self.capacity // 16])
+
+    def _dismiss(self, rows: Ints) -> None:
         if self._evicted is not None:
-            self._evicted.append(self.keys[doomed])
-        self._drop(doomed)
+            self._evicted.append(self.keys[rows])
+        self._drop(rows)
 
     def _drop(self, rows: Ints) -> None:
         self._rebuild(np.delete(np.arange(self.size), rows[rows >= 0]), len(self.keys))

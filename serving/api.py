@@ -66,7 +66,7 @@ def _route_class(metrics: Metrics) -> type[APIRoute]:
 
 
 def _event_routes(router: APIRouter, backend: Backend) -> None:
-    actions = backend.served.knowledge.config.actions
+    actions = backend.served.knowledge.config.feedback_names
 
     @router.post(
         "/v1/events",

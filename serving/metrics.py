@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from serving.backend import Backend, Status
+from streams.control import MODELS
 from streams.events import wall_clock
 from streams.worker import Fate
 
@@ -17,6 +18,10 @@ _FAMILIES = {
     "events_total": ("fate", "Events by what became of them"),
     "examples_trained_total": ("", "Shown videos that the served ranker has learned"),
     "rows_dropped_total": ("", "Shown videos not trained on, because max_held_rows was reached"),
+    "rows_skipped_total": ("", "Shown videos not trained on, because learning was paused or their time is skipped"),
+    "learning_paused": ("cause", "1 while an operator or missing watches have paused learning"),
+    "models_rejected_total": ("model", "New weights or indexes that the gate threw out"),
+    "model_pinned": ("model", "1 while a pinned version is served"),
     "drift_alarms_total": ("signal", "Sudden changes in the click loss or the click rate"),
     "lag_records": ("stage", "Events or records that a stage has yet to take in"),
     "degraded": ("cause", "1 while this part can't be reached or isn't running"),
@@ -83,13 +88,15 @@ class Metrics(Collector):
         """By "metric:label"."""
         served, now = self._backend.served, wall_clock()
         values: dict[str, float] = {
-            "examples_trained_total": served.knowledge.learned.ranker.examples,
+            "examples_trained_total": served.knowledge.learned.weights.ranker.examples,
             "videos": len(served.knowledge.catalog),
             "index_videos": served.knowledge.retrieval.index.built,
         }
         for name, header in (("model", served.ranker.header), ("index", served.candidates.header)):
             values[f"{name}_age_seconds"] = (now - (header.written if header else served.started)) / 1000
             values |= header.report if header else {}
+        values |= {f"model_pinned:{model}": model in served.pins for model in MODELS}
+        values["models_rejected_total:candidates"] = served.candidates.rejected
         if served.delay is not None:
             values["update_delay_seconds"] = served.delay / 1000
         if status.progress:

@@ -102,7 +102,7 @@ class Recommender:
         knowledge = self.knowledge
         self.finished("candidates")
         interests = knowledge.interest(viewer, taste, keys)
-        if not len(keys) or not knowledge.learned.ranker.examples:  # the ranker's factors would all be 1
+        if not len(keys) or not knowledge.weights.ranker.examples:  # the ranker's factors would all be 1
             return _best(keys, as_score(knowledge.blend_score(interests)), None, count)
         if len(keys) > max(count, _SHORTLIST):
             shortlist = top(knowledge.blend_score(interests), max(count, _SHORTLIST))

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 from fastapi import HTTPException, Response
 
-from models.objectives import OBJECTIVES
 from serving.directory import Entry
 from serving.recommender import Ranking
 from serving.schemas import MAX_LIST
@@ -46,10 +45,11 @@ def list_reply(
         entry = entry_of(key)
         videos.append({"video": entry.video, "score": score} | ({"title": entry.title} if entry.title else {}))
     if explain:
-        reported = knowledge.learned.ranker.objectives.reports() > 0
+        objectives = knowledge.weights.ranker.objectives
+        reported = objectives.reports() > 0
         offered = {name: np.isin(ranking.keys, keys).tolist() for name, keys in (ranking.sources or {}).items()}
         for at, video in enumerate(videos):
             video["sources"] = [name for name in offered if offered[name][at]]
             predictions = [] if ranking.predictions is None else ranking.predictions[at].tolist()
-            video["predictions"] = {OBJECTIVES[o]: value for o, value in enumerate(predictions) if reported[o]}
+            video["predictions"] = {objectives.names[o]: value for o, value in enumerate(predictions) if reported[o]}
     return json_reply({"request": uuid.uuid4().hex, "videos": videos, "cursor": cursor, "model": knowledge.version})

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from serving.recommender import Recommender
 from streams.config import StreamConfig
+from streams.control import Control, ControlFile
 from streams.events import wall_clock
 from streams.knowledge import Knowledge
-from streams.publishing import RankerFollower, RetrievalVersions
+from streams.publishing import RankerFollower
 from streams.records import Listing
+from streams.retrieval_versions import RetrievalVersions
 
 _FOLLOW_EVERY, _FOLLOW_REMOTE_EVERY = 0.1, 1  # seconds; an object store charges for each look
 _SLICE = 100  # listings between two turns of the event loop
@@ -27,8 +29,8 @@ class Served:
         self._pause = _FOLLOW_REMOTE_EVERY if "://" in str(models) else _FOLLOW_EVERY
         while update := self.ranker.fetch():
             update()
-        if retrieval := self.candidates.fetch():
-            self.knowledge.use(retrieval)
+        self._control, self.pins = ControlFile(models), Control().pins
+        self._fetch_chosen()()
 
     @property
     def offset(self) -> int:
@@ -50,12 +52,11 @@ class Served:
         """Files are read in a thread, and applied on the event loop."""
         while True:
             try:
+                (await asyncio.to_thread(self._fetch_chosen))()
                 if update := await asyncio.to_thread(self.ranker.fetch):
                     update()
                     if self.ranker.header and self.ranker.header.oldest:
                         self.delay = wall_clock() - self.ranker.header.oldest
-                if retrieval := await asyncio.to_thread(self.candidates.fetch):
-                    self.knowledge.use(retrieval)
                 self.failing = False
                 await asyncio.sleep(0 if update else self._pause)
             except Exception:
@@ -64,3 +65,17 @@ class Served:
                 )
                 self.failing = True
                 await asyncio.sleep(5)
+
+    def _fetch_chosen(self) -> Callable[[], None]:
+        """Read the pinned weights and the candidate model to use, if they have changed. The result applies them."""
+        pins, weights = self._control.read().pins, self.knowledge.pinned
+        if pins.get("ranker") != self.pins.get("ranker"):
+            weights = self.ranker.weights(pins["ranker"]) if "ranker" in pins else None
+        retrieval = self.candidates.fetch(pin=pins.get("candidates"))
+
+        def apply() -> None:
+            self.pins, self.knowledge.pinned = pins, weights
+            if retrieval:
+                self.knowledge.use(retrieval)
+
+        return apply

@@ -8,7 +8,7 @@ from streams.knowledge import Knowledge
 from streams.records import Viewer
 from streams.retrieval import NEAREST
 
-_TOGETHER = 150
+_TOGETHER = 300
 _FRESH = 30
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from models.arrays import Array
 
 CLICKED, PLAYED, LIKED, DISLIKED, SHARED = 1, 2, 4, 8, 16
+OWN_FLAG = 32  # of the first of a site's own objectives
 UNKNOWN = float("nan")
 
 
@@ -35,7 +36,14 @@ class Tile(NamedTuple):
     flags: int = 0
 
 
-_Row = TypeVar("_Row", Viewing, Tile)
+class Amount(NamedTuple):
+    """An attribute that is a number."""
+
+    name: int
+    value: float
+
+
+_Row = TypeVar("_Row", Viewing, Tile, Amount)
 
 
 class Packing(Generic[_Row]):
@@ -73,6 +81,7 @@ class Packing(Generic[_Row]):
 
 VIEWINGS = Packing(Viewing, "qqqffq")
 TILES = Packing(Tile, "qqqqqffq")
+AMOUNT_ROWS = Packing(Amount, "qd")
 
 
 def pack_keys(*keys: int) -> bytes:

@@ -5,18 +5,19 @@ import numpy as np
 from models.arrays import Array, Ints, kernel
 from models.embeddings import field_bounds
 from models.table import Table, View, find
-from streams.keys import Space, attr_keys, key_of, padded, tag_keys, video_key, word_keys
+from streams.keys import AMOUNTS, Space, attr_amounts, attr_keys, key_of, padded, tag_keys, video_key, word_keys
 from streams.records import Listing
 
 # A video's content keys: its channel, tags, title words and attributes.
 _WIDTHS = (1, 12, 8, 24)
 CONTENT_BOUNDS = field_bounds(_WIDTHS)
 CHANNEL, TAGS, WORDS, ATTRS, CONTENT = (int(bound) for bound in CONTENT_BOUNDS)
-PUBLISHED, EXPIRES, HIDDEN, LISTED, REVISION = range(CONTENT, CONTENT + 5)
-DURATION = 0  # the one float; 0 if unknown
+PUBLISHED, EXPIRES, HIDDEN, LISTED, REVISION, AMOUNT_NAMES = range(CONTENT, CONTENT + 6)
+DURATION, AMOUNT_VALUES = range(2)  # floats; the duration is 0 if unknown
 UNDATED = -(2**62)
 
 _FRESH = 200
+_WORD_COUNTERS = 1 << 20
 _ANNOUNCED = 2**60  # added to a row's stamp
 
 
@@ -30,9 +31,23 @@ def _showable(catalog: View, keys: Ints, today: int) -> Array:
     return allowed
 
 
+@kernel
+def _count_words(counts: Array, row: Ints, step: int) -> None:
+    counts[0] += step * (row[REVISION] != 0)
+    for key in row[TAGS:ATTRS]:
+        counts[key & (len(counts) - 1)] += step * (key != 0)
+
+
+@kernel
+def rarity(counts: Array, word: int) -> float:
+    """Near 1 for a word of one video, and 0 for a word of all. Counter 0 has the number of videos."""
+    return float(max(1 - np.log(max(counts[word & (len(counts) - 1)], 1)) / np.log(counts[0] + 2), 0))
+
+
 class Catalog:
     def __init__(self, capacity: int) -> None:
-        self.table = Table(capacity, ints=CONTENT + 5, floats=1)
+        self.table = Table(capacity, ints=AMOUNT_NAMES + AMOUNTS, floats=AMOUNT_VALUES + AMOUNTS)
+        self.word_counts = np.zeros(_WORD_COUNTERS, np.int32)  # videos by tag or title word, hashed
         self._puts = 0
         self._fresh = np.zeros(0, np.int64)
         self._unsorted: list[int] = []
@@ -62,6 +77,8 @@ class Catalog:
             word_keys(listing.title or ""),
             attr_keys(Space.VIDEO_ATTR, listing.attrs),
         )
+        _count_words(self.word_counts, self.table.ints[row], -1)
+        amounts = attr_amounts(Space.VIDEO_ATTR, listing.attrs)
         self.table.ints[row] = [
             *(key for keys, width in zip(groups, _WIDTHS, strict=True) for key in padded(keys, width)),
             UNDATED if listing.published is None else listing.published,
@@ -69,8 +86,10 @@ class Catalog:
             listing.hidden,
             listing.listed,
             listing.revision,
+            *padded([name for name, _ in amounts], AMOUNTS),
         ]
-        self.table.floats[row, DURATION] = listing.duration or 0
+        self.table.floats[row, : AMOUNT_VALUES + len(amounts)] = [listing.duration or 0, *(n for _, n in amounts)]
+        _count_words(self.word_counts, self.table.ints[row], 1)
         self._unsorted.append(key)
         if len(self._unsorted) > 10 * _FRESH:
             self._sort_fresh()

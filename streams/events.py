@@ -182,10 +182,10 @@ def validate(fields: dict[str, Any], arrival: int, actions: Mapping[str, str]) -
         raise InvalidEvent("`ts` is more than an hour in the future")
     if isinstance(event, Feedback):
         event.action = actions.get(event.action, event.action)
-        if event.action not in _ACTIONS:
+        if event.action not in _ACTIONS and event.action not in actions:
             known = ", ".join([*_ACTIONS, *actions])
             raise InvalidEvent(
-                f"`action` {event.action[:60]!r} is not one of {known}; the `actions` setting adds names"
+                f"`action` {event.action[:60]!r} is not one of {known}; see the `actions` and `objectives` settings"
             )
         if event.action == "rating" and event.value is None:
             raise InvalidEvent("a rating needs a `value`")

@@ -38,8 +38,8 @@ class Feed(Protocol):
     def read(self) -> list[Record]:
         """Waits briefly if there are none."""
 
-    def note(self, saved: bool) -> None:
-        """Make known how far this reader is, and whether a restart would begin here."""
+    def note(self, needed: int | None = None) -> None:
+        """Make known how far this reader is and, if it has changed, the earliest record that it may need again."""
 
     def learned(self) -> int:
         """How far the learner has made known that it is."""
@@ -70,10 +70,10 @@ class SqliteFeed:
             time.sleep(POLL)
         return records
 
-    def note(self, saved: bool) -> None:
+    def note(self, needed: int | None = None) -> None:
         self._store.note_read(self._name, self._offset)
-        if saved:
-            self._store.note_saved(self._name, self._offset)
+        if needed is not None:
+            self._store.note_saved(self._name, needed)
 
     def learned(self) -> int:
         return self._store.read_by("learner")

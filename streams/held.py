@@ -6,20 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Floats, Ints, kernel, nest, part
-from models.objectives import CLICK, COMPLETION, DISLIKE, LIKE, OBJECTIVES, RATING, SECONDS, SHARE
+from models.arrays import Array, Arrays, Floats, kernel, nest, part
+from models.objectives import CLICK, COMPLETION, DISLIKE, LIKE, RATING, SECONDS, SHARE
 from models.ranker import Rows
 from models.table import View, find
-from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED, SHARED
+from streams.activity import CLICKED, DISLIKED, LIKED, OWN_FLAG, PLAYED, SHARED
 from streams.catalog import DURATION
-
-_OBJECTIVES = len(OBJECTIVES)
 
 
 @kernel
-def labels_of(tiles: Array, catalog: View) -> Floats:
+def labels_of(tiles: Array, objectives: int, catalog: View) -> Floats:
     slots, durations = catalog.slots, catalog.floats
-    labels = np.full((len(tiles), _OBJECTIVES), np.nan, np.float32)
+    labels = np.full((len(tiles), objectives), np.nan, np.float32)
     for i in range(len(tiles)):
         flags, seconds = tiles[i]["flags"], tiles[i]["seconds"]
         labels[i, CLICK] = flags & CLICKED != 0
@@ -31,23 +29,35 @@ def labels_of(tiles: Array, catalog: View) -> Floats:
         labels[i, DISLIKE] = flags & DISLIKED != 0
         labels[i, SHARE] = flags & SHARED != 0
         labels[i, RATING] = tiles[i]["rating"]
+        for own in range(objectives - RATING - 1):
+            labels[i, RATING + 1 + own] = flags & OWN_FLAG << own != 0
     return labels
 
 
-def no_labels(count: int) -> Floats:
-    return np.full((count, _OBJECTIVES), np.nan, np.float32)
+@kernel
+def any_played(tiles: Array) -> bool:
+    flags = 0
+    for tile in tiles:
+        flags |= tile["flags"]
+    return flags & PLAYED != 0
+
+
+def no_labels(count: int, objectives: int) -> Floats:
+    return np.full((count, objectives), np.nan, np.float32)
 
 
 class Slate(NamedTuple):
-    """Rows with labels: the ones trained so far while held, the ones to train on in a lesson."""
-
     impression: int
     now: int
     rows: Rows
-    entities: Ints
     predictions: Floats  # made when it was shown, position included
-    labels: Floats
-    former: Floats  # in a lesson, the labels that are being replaced
+    labels: Floats  # that have been learned; NaN at first
+    reported: Floats  # that are to be learned in their place
+
+    @property
+    def is_open(self) -> bool:
+        """Whether none of it has been learned."""
+        return bool(np.isnan(self.labels[0, CLICK]))
 
 
 def export_slates(slates: Sequence[Slate]) -> Arrays:
@@ -84,23 +94,27 @@ class Held:
         self._capacity, self._keep = capacity, keep
         self._rows = 0
 
+    @property
+    def awaits_close(self) -> bool:
+        return bool(self._slates) and bool(np.isnan(next(reversed(self._slates.values())).reported[0, CLICK]))
+
     def get(self, impression: int) -> Slate | None:
         return self._slates.get(impression)
 
     def add(self, slate: Slate) -> None:
         if slate.impression in self._slates:
-            self._drop(slate.impression)
+            self.drop(slate.impression)
         self._slates[slate.impression] = slate
         self._rows += len(slate.labels)
         while True:
             oldest = next(iter(self._slates.values()))
             full, expired = self._rows > self._capacity, oldest.now + self._keep < slate.now
-            still_open = np.isnan(oldest.labels[0, CLICK])
+            still_open = oldest.is_open
             if not full and (still_open or not expired):
                 return
             if still_open and not expired:  # one whose close was lost must not block the others for ever
-                return self._drop(slate.impression)
-            self._drop(oldest.impression)
+                return self.drop(slate.impression)
+            self.drop(oldest.impression)
 
     def export(self, whole: bool) -> Arrays:
         return export_slates(list(self._slates.values()))
@@ -110,7 +124,7 @@ class Held:
             self._slates[slate.impression] = slate
             self._rows += len(slate.labels)
 
-    def _drop(self, impression: int) -> None:
+    def drop(self, impression: int) -> None:
         self._rows -= len(self._slates.pop(impression).labels)
 
 
@@ -125,7 +139,7 @@ class Lessons(list[Slate]):
 
     def take(self) -> tuple[Rows, Floats, Floats, Floats]:
         """All of them as one batch: rows, predictions, labels and former labels."""
-        _, _, rows, _, predictions, labels, former = zip(*self, strict=True)
+        _, _, rows, predictions, former, labels = zip(*self, strict=True)
         self.clear()
         self.rows = 0
         return Rows.join(rows), np.concatenate(predictions), np.concatenate(labels), np.concatenate(former)

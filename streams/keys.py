@@ -10,7 +10,9 @@ from xxhash import xxh3_64_intdigest
 
 from streams.events import Attrs, Value
 
+AMOUNTS = 8  # numbers that are kept as numbers: of a video, and of a user with their context
 _LONGEST_VALUE = 100  # longer text is prose, which no two rows share
+_PROSE_WORDS = 4
 # Scripts written without spaces give a word per character.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -48,8 +50,13 @@ def word_keys(text: str) -> list[int]:
 def _labels(value: Value) -> list[str]:
     if value is None:
         return []
-    if isinstance(value, str | list):
-        return [text for text in ([value] if isinstance(value, str) else value) if len(text) <= _LONGEST_VALUE]
+    if isinstance(value, list):
+        return [label for text in value for label in _labels(text)]
+    if isinstance(value, str):
+        if len(value) <= _LONGEST_VALUE:
+            return [value]
+        # The longest words tend to be the rarest, and say the most.
+        return sorted(dict.fromkeys(_WORD.findall(value.casefold())), key=len, reverse=True)[:_PROSE_WORDS]
     if value == int(value) and abs(value) <= 32:
         return [str(int(value))]
     return [f"{'-' if value < 0 else '+'}~{math.floor(4 * math.log2(abs(value)))}"]  # steps of about a fifth
@@ -59,6 +66,13 @@ def attr_keys(space: Space, attrs: Attrs) -> list[int]:
     """One value of every name comes before any list's second, so a cut-off keeps as many names as it can."""
     groups = [[f"{name}\0{label}" for label in _labels(attrs[name])] for name in sorted(attrs)]
     return [key_of(space, text) for text in chain.from_iterable(zip_longest(*groups)) if text is not None]
+
+
+def attr_amounts(space: Space, attrs: Attrs) -> list[tuple[int, float]]:
+    """The keys of the first names that have numbers, with those numbers in the range of a float32."""
+    numbers = [(name, value) for name, value in sorted(attrs.items()) if isinstance(value, int | float)]
+    amounts = [(key_of(space, name), min(max(n, -1e30), 1e30)) for name, n in numbers if not isinstance(n, bool)]
+    return amounts[:AMOUNTS]
 
 
 def padded(keys: list[int], width: int) -> list[int]:

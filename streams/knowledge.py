@@ -7,34 +7,50 @@ import numpy as np
 
 from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.blend import Blend
+from models.objectives import CLICK, DISLIKE, LIKE
 from models.ranker import Layout, Ranker, Rows
-from streams.activity import TILES, VIEWINGS, unpack_keys
+from streams.activity import AMOUNT_ROWS, CLICKED, TILES, VIEWINGS, unpack_keys
 from streams.catalog import Catalog
 from streams.config import StreamConfig
-from streams.effects import Effects, entity_keys
-from streams.features.bags import VIDEO_BOUNDS, VIEWER_BOUNDS, crosses, video_bags, viewer_bag
+from streams.effects import Effects
+from streams.features.amounts import AMOUNT_COLUMNS, amounts
+from streams.features.bags import VIDEO_BOUNDS, VIEWER_BOUNDS, crosses, video_bags, viewer_bag, weighted_history
 from streams.features.interest import INTEREST, interest
-from streams.features.reactions import REACTIONS, with_reactions
+from streams.features.rates import EXPOSURE, RATES, exposure, rates, tile_expectations
+from streams.features.reactions import REACTIONS, reactions
 from streams.records import Listing, Viewer
 from streams.retrieval import Retrieval
 from streams.together import Together
 from streams.trends import Trends
 
-NUMBERS = (*INTEREST, *REACTIONS)
+NUMBERS = (*INTEREST, *RATES, *EXPOSURE, *REACTIONS, *AMOUNT_COLUMNS, "leaning_match")
+_PRIORS = {CLICK: "click_rate", LIKE: "like_rate", DISLIKE: "dislike_rate"}
+_LAYOUT = Layout(len(NUMBERS), VIEWER_BOUNDS, VIDEO_BOUNDS, {o: NUMBERS.index(name) for o, name in _PRIORS.items()})
+
+
+class Weights(Composite):
+    """What the learner trains: the part that is frozen, judged by the gate, pinned and rolled back."""
+
+    def __init__(self, config: StreamConfig) -> None:
+        self.ranker = Ranker(config.ranker, _LAYOUT, config.objectives, config.seed)
+        self.blend = Blend(np.array(list(INTEREST.values()), np.float32), config.ranker.max_rows, config.seed)
+
+    def parts(self) -> Mapping[str, Saved | Array]:
+        return {"ranker": self.ranker, "blend": self.blend}
 
 
 class Learned(Composite):
-    """What the learner publishes: its models and the video statistics."""
+    """What the learner publishes: its weights and the video statistics."""
 
     def __init__(self, config: StreamConfig) -> None:
-        self.ranker = Ranker(config.ranker, Layout(len(NUMBERS), VIEWER_BOUNDS, VIDEO_BOUNDS), config.seed)
-        self.blend = Blend(np.array(list(INTEREST.values()), np.float32), config.seed)
+        self.weights = Weights(config)
         self.trends = Trends(config.max_videos)
         self.together = Together(config.max_together_videos)
-        self.effects = Effects(config.max_statistics_rows)
+        self.effects = Effects(config.max_statistics_rows, config.max_videos)
+        self.amount_names = np.zeros(len(AMOUNT_COLUMNS), np.int64)
 
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {name: getattr(self, name) for name in ("ranker", "blend", "trends", "together", "effects")}
+        return {name: getattr(self, name) for name in ("weights", "trends", "together", "effects", "amount_names")}
 
 
 class Scores(NamedTuple):
@@ -48,13 +64,18 @@ class Knowledge:
         self.config = config
         self.catalog = Catalog(config.max_videos)
         self.learned = Learned(config)
+        self.pinned: Weights | None = None  # used in place of the learned ones
         self.retrieval = Retrieval(config)
         self._unindexed: list[int] = []
 
     @property
+    def weights(self) -> Weights:
+        return self.pinned or self.learned.weights
+
+    @property
     def version(self) -> str:
         """Steps of the ranker and of the blend, and retrainings of the candidate model."""
-        return f"r{self.learned.ranker.steps}.b{self.learned.blend.steps}.c{self.retrieval.version}"
+        return f"r{self.weights.ranker.steps}.b{self.weights.blend.steps}.c{self.retrieval.version}"
 
     def put(self, listing: Listing) -> bool:
         """Returns whether the listing was current."""
@@ -76,6 +97,19 @@ class Knowledge:
         self.index_new_videos()
         return self.retrieval.user_vector(viewer, self.catalog)
 
+    def bags(self, viewer: Viewer, videos: Ints) -> tuple[Ints, Floats, Ints]:
+        """What the blend's factors take: the history, its weights and the videos."""
+        catalog, viewings = self.catalog.table.view, VIEWINGS.array(viewer.viewings)
+        traits = unpack_keys(viewer.context + viewer.profile)
+        return *weighted_history(viewings, traits, viewer.current, viewer.now, catalog), video_bags(videos, catalog)
+
+    def tiles(self, viewer: Viewer) -> tuple[Ints, Floats, Floats]:
+        """The recent tiles' bags, their clicks, and what would be expected of anybody."""
+        tiles, effects = TILES.array(viewer.tiles), self.learned.effects
+        expected = tile_expectations(tiles, effects.table.view, effects.portraits.view)
+        clicks = (tiles["flags"] & CLICKED).astype(np.float32)
+        return video_bags(tiles["video"].copy(), self.catalog.table.view), clicks, expected
+
     def interest(self, viewer: Viewer, taste: Floats, videos: Ints) -> Floats:
         """The blend's features."""
         return interest(
@@ -86,42 +120,53 @@ class Knowledge:
             viewer.watches,
             viewer.now,
             self.retrieval.index.similarities(videos, taste),
+            self.weights.blend.match(*self.bags(viewer, videos)),
             self.catalog.table.view,
+            self.catalog.word_counts,
             self.learned.trends.table.view,
             self.learned.together.table.view,
         )
 
     def rows(self, viewer: Viewer, videos: Ints, interests: Floats, first_position: int = 0) -> Rows:
         """The ranker's features for one slate. Position 0 means that it has not been shown."""
-        catalog, viewings = self.catalog.table.view, VIEWINGS.array(viewer.viewings)
-        user, device, surface, current, now = viewer.user, viewer.device, viewer.surface, viewer.current, viewer.now
-        searches, profile, context = (
-            unpack_keys(viewer.searches),
-            unpack_keys(viewer.profile),
-            unpack_keys(viewer.context),
+        learned, ranker = self.learned, self.weights.ranker
+        catalog, effects, portraits = (
+            self.catalog.table.view,
+            learned.effects.table.view,
+            learned.effects.portraits.view,
         )
-        entities = entity_keys(catalog, videos, user, surface, first_position)
-        tiles, effects = TILES.array(viewer.tiles), self.learned.effects.table.view
+        viewings, tiles = VIEWINGS.array(viewer.viewings), TILES.array(viewer.tiles)
+        user, device, surface, current, now = viewer.user, viewer.device, viewer.surface, viewer.current, viewer.now
+        searches, profile, context = map(unpack_keys, (viewer.searches, viewer.profile, viewer.context))
+        viewers = viewer_bag(viewings, searches, profile, context, user, device, surface, current, now)
+        bags = video_bags(videos, catalog)
+        shown, clicks, expected = self.tiles(viewer)
+        numbers = (
+            interests,
+            rates(viewers, bags, effects),
+            exposure(videos, tiles, catalog, effects, portraits),
+            reactions(videos, tiles, expected, viewer.impressions, surface, now, catalog),
+            amounts(videos, AMOUNT_ROWS.array(viewer.amounts), catalog, learned.amount_names, first_position > 0),
+            ranker.leanings.match(shown, clicks, expected[0], bags)[:, None],
+        )
         slate = np.zeros(len(videos), np.int64)
         return Rows(
-            viewers=viewer_bag(viewings, searches, profile, context, user, device, current, now),
+            viewers=viewers,
             slate=slate,
-            videos=video_bags(videos, catalog),
+            videos=bags,
             crosses=crosses(videos, viewings, user, device, surface, current, catalog),
-            numbers=with_reactions(
-                interests, videos, entities, tiles, viewer.impressions, surface, now, catalog, effects
-            ),
+            numbers=np.concatenate(numbers, 1),
             positions=np.arange(first_position, first_position + len(videos)) if first_position else slate,
         )
 
     def blend_score(self, interests: Floats) -> Floats:
         """The logarithm of the blend's factor in the score."""
-        factor: Floats = np.float32(self.config.weights.next_watch) * self.learned.blend.logits(interests)
+        factor: Floats = np.float32(self.config.weights.next_watch) * self.weights.blend.logits(interests)
         return factor
 
     def scores(self, rows: Rows) -> Scores:
-        objectives = self.learned.ranker.objectives
-        unplaced, placed = self.learned.ranker.logits(rows)
+        objectives = self.weights.ranker.objectives
+        unplaced, placed = self.weights.ranker.logits(rows)
         blended = self.blend_score(rows.numbers[:, : len(INTEREST)])
         score = as_score(objectives.log_score(unplaced, self.config.weights) + blended)
         return Scores(objectives.predictions(unplaced), objectives.predictions(placed), score)

@@ -3,29 +3,28 @@
 A slate's features are computed once, when it is shown, and trained on when its labels close.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Composite, Floats, Ints, Saved
+from models.arrays import Array, Arrays, Composite, Floats, Saved
 from models.monitor import Monitor
 from models.ranker import Rows
 from streams.activity import TILES, unpack_keys
 from streams.config import milliseconds
-from streams.effects import entity_keys
-from streams.features.interest import INTEREST
-from streams.held import Held, Lessons, Slate, labels_of, no_labels
-from streams.knowledge import Knowledge, Scores
-from streams.records import Closed, Corrected, Listing, Record, Shown, Tick, Viewer, Watched
+from streams.control import Span, skipped
+from streams.exam import Exam
+from streams.held import Held, Lessons, Slate, any_played, labels_of, no_labels
+from streams.knowledge import Knowledge, Scores, Weights
+from streams.records import Closed, Corrected, Listing, Record, Shown, Tick, Watched
+from streams.tracking import Tracking
+from streams.watches import Gather, WatchLessons
 
-Gather = Callable[[Knowledge, Viewer, Floats], Ints]  # the candidates that serving would have for a viewer and taste
-
-_GROUP = 48  # a watched video and its negatives
-_GROUPS = 16  # per step of the blend
-_EVERY_WATCH_UNTIL = 20_000  # then the blend learns from every second watch, from twice that every third, up to:
-_THINNEST = 4
 _PREDICTED_AT_ONCE = 256
+_DAY = 86_400_000
+# Closed rows that there was no room to hold; those that weren't trusted; weights thrown out; the stream's time.
+_DROPPED, _SKIPPED, _REJECTED, _NOW, _TALLIES = range(5)
 
 
 class Observer(Protocol):
@@ -41,31 +40,59 @@ class Learner(Composite):
         config = knowledge.config
         self.knowledge = knowledge
         self.frozen = False  # the weights then stay as they are, and the statistics go on
-        self.monitor = Monitor()
-        self._gather, self._observer = gather, observer
+        self.paused = False  # outcomes are then not trusted: they reach neither the weights nor the rates
+        self.skips: Sequence[Span] = ()  # times of which nothing is learned
+        self.tracking = Tracking()
+        self.monitor = Monitor(knowledge.weights.ranker.objectives.names)
+        self._objectives = len(knowledge.weights.ranker.objectives.names)
+        self.watches = WatchLessons(knowledge, gather)
+        self.exam = Exam(self.watches)
+        self._observer = observer
         self._held = Held(config.max_held_rows, milliseconds(config.join_window + config.correction_horizon))
         self._lessons = Lessons()
         self._unpredicted: list[Slate] = []
-        self._groups = np.zeros((_GROUPS, _GROUP, len(INTEREST)), np.float32)
-        self._tally = np.zeros(2, np.int64)  # groups gathered; closed rows that there had been no room to hold
+        self._tally = np.zeros(_TALLIES, np.int64)
 
     @property
     def dropped_rows(self) -> int:
-        return int(self._tally[1])
+        return int(self._tally[_DROPPED])
+
+    @property
+    def skipped_rows(self) -> int:
+        return int(self._tally[_SKIPPED])
+
+    @property
+    def now(self) -> int:
+        return int(self._tally[_NOW])
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"learned": self.knowledge.learned}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        waiting: dict[str, Saved | Array] = {"held": self._held, "lessons": self._lessons, "groups": self._groups}
-        return waiting | {"monitor": self.monitor, "tally": self._tally}
+        waiting: dict[str, Saved | Array] = {"held": self._held, "lessons": self._lessons, "watches": self.watches}
+        return waiting | {"monitor": self.monitor, "tracking": self.tracking, "tally": self._tally}
 
     def export(self, whole: bool) -> Arrays:
         self._predict()
         return super().export(whole)
 
     def report(self) -> dict[str, float]:
-        return self.monitor.report() | {"rows_dropped_total": self.dropped_rows}
+        return self.monitor.report() | {
+            "rows_dropped_total": self.dropped_rows,
+            "rows_skipped_total": self.skipped_rows,
+            "models_rejected_total:ranker": int(self._tally[_REJECTED]),
+            "learning_paused:operator": float(self.paused),
+            "learning_paused:tracking": float(self.tracking.any_broken(self.now)),
+        }
+
+    def go_back(self, weights: Weights, rejected: bool) -> None:
+        """Go on from earlier weights. The counts go on too, so that no two models have one name."""
+        self._predict()
+        latest = self.knowledge.learned.weights
+        weights.ranker.tally[:], weights.blend.tally[:] = latest.ranker.tally, latest.blend.tally
+        self.knowledge.learned.weights = weights
+        self.exam.clear()
+        self._tally[_REJECTED] += rejected
 
     def consume(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -81,6 +108,8 @@ class Learner(Composite):
                 case Listing():
                     self.knowledge.put(record)
                 case Tick():
+                    if not self._held.awaits_close:
+                        self._take_closed(self.tracking.release())
                     self._predict()
                     self._train()
 
@@ -88,9 +117,13 @@ class Learner(Composite):
         knowledge, viewer, videos = self.knowledge, shown.viewer, unpack_keys(shown.videos).copy()
         interests = knowledge.interest(viewer, knowledge.taste(viewer), videos)
         rows = knowledge.rows(viewer, videos, interests, shown.first_position)
-        entities = entity_keys(knowledge.catalog.table.view, videos, viewer.user, viewer.surface, shown.first_position)
-        labels = no_labels(len(videos))
-        slate = Slate(shown.impression, viewer.now, rows, entities, labels.copy(), labels, labels)
+        labels = no_labels(len(videos), self._objectives)
+        slate = Slate(shown.impression, viewer.now, rows, labels.copy(), labels.copy(), labels)
+        self._advance(viewer.now)
+        if viewer.tiles and knowledge.config.ranker.factors and not self.frozen and self._trusts(slate):
+            # Each tile is learned about twice, whatever the slates' length.
+            bags, clicks, expected = knowledge.tiles(viewer)
+            knowledge.weights.ranker.leanings.learn(bags, clicks, expected[0], 2 * len(videos))
         self._held.add(slate)
         self._unpredicted.append(slate)
         if len(self._unpredicted) >= _PREDICTED_AT_ONCE:
@@ -117,20 +150,35 @@ class Learner(Composite):
         self._unpredicted = []
 
     def _label(self, impression: int, place: int, tiles: bytes, closing: bool) -> None:
-        labels = labels_of(TILES.array(tiles), self.knowledge.catalog.table.view)
+        labels = labels_of(TILES.array(tiles), self._objectives, self.knowledge.catalog.table.view)
         slate = self._held.get(impression)
         if self._observer:
             self._observer.labelled(impression, place, labels)
         if slate is None:
-            self._tally[1] += closing * len(labels)
+            self._tally[_DROPPED] += closing * len(labels)
             return
-        own = slice(place, place + len(labels))
-        former, entities = slate.labels[own].copy(), slate.entities[own]
+        slate.reported[place : place + len(labels)] = labels
+        if closing:
+            played = any_played(TILES.array(tiles))
+            self._take_closed(self.tracking.observe(impression, slate.rows.viewers[0], played, slate.now))
+        elif not slate.is_open and self._trusts(slate):
+            self._take(slate, slice(place, place + len(labels)))
+
+    def _take_closed(self, impressions: list[int]) -> None:
+        for slate in filter(None, map(self._held.get, impressions)):
+            if self._trusts(slate):
+                self._take(slate, slice(0, len(slate.labels)))
+            else:
+                self._tally[_SKIPPED] += len(slate.labels)
+                self._held.drop(slate.impression)  # or its corrections would be learned without it
+
+    def _take(self, slate: Slate, own: slice) -> None:
+        labels, former = slate.reported[own].copy(), slate.labels[own].copy()
         slate.labels[own] = labels
-        self.knowledge.learned.effects.learn(entities, labels, former, slate.now)
+        rows = slate.rows if len(labels) == len(slate.labels) else slate.rows.take(own)
+        self.knowledge.learned.effects.learn(rows, labels, former, slate.now)
         if not self.frozen:
-            rows = slate.rows if len(labels) == len(slate.labels) else slate.rows.take(own)
-            self._lessons.add(Slate(impression, slate.now, rows, entities, slate.predictions[own], labels, former))
+            self._lessons.add(Slate(slate.impression, slate.now, rows, slate.predictions[own], former, labels))
             if self._lessons.rows >= self.knowledge.config.ranker.batch_size:
                 self._train()
 
@@ -138,31 +186,28 @@ class Learner(Composite):
         if self._lessons and not self.frozen:
             self._predict()
             rows, predictions, labels, former = self._lessons.take()
+            self.exam.add(rows, predictions, labels, former)
             self.monitor.update(predictions, labels, former)
-            self.knowledge.learned.ranker.learn(rows, labels, former)
+            self.knowledge.learned.weights.ranker.learn(rows, labels, former)
 
     def _watch(self, watched: Watched) -> None:
         learned = self.knowledge.learned
-        watches = learned.trends.watches
-        if not self.frozen and watches % min(1 + watches // _EVERY_WATCH_UNTIL, _THINNEST) == 0:
-            self._teach_blend(
-                watched.viewer, watched.video, np.random.default_rng([self.knowledge.config.seed, watches])
-            )
+        if skipped(self.skips, watched.viewer.now):
+            return
+        self._advance(watched.viewer.now)
+        if not (self.frozen or self.paused) and self.watches.add(watched.viewer, watched.video):
+            self._predict()
+            self.watches.step()
         learned.trends.count(watched.video, watched.viewer.now)
         learned.together.count(watched.viewer, watched.video)
 
-    def _teach_blend(self, viewer: Viewer, video: int, random: np.random.Generator) -> None:
-        knowledge = self.knowledge
-        taste = knowledge.taste(viewer)
-        candidates = self._gather(knowledge, viewer, taste)
-        others = candidates[candidates != video]
-        # A watch that no source found, or that itself put the video in the catalog, would teach that the least
-        # likely candidates are the best.
-        if not 0 < len(others) < len(candidates) or knowledge.catalog.first_mentioned(video) >= viewer.now:
-            return
-        group = np.concatenate([[video], others[random.integers(0, len(others), _GROUP - 1)]])
-        self._groups[self._tally[0] % _GROUPS] = knowledge.interest(viewer, taste, group)
-        self._tally[0] += 1
-        if self._tally[0] % _GROUPS == 0:
+    def _trusts(self, slate: Slate) -> bool:
+        return not (self.paused or skipped(self.skips, slate.now) or self.tracking.broken(slate.rows.viewers[0]))
+
+    def _advance(self, now: int) -> None:
+        if now // _DAY > self.now // _DAY and not (self.frozen or self.paused):
             self._predict()
-            knowledge.learned.blend.learn(self._groups)
+            weights, lifetime = self.knowledge.weights, self.knowledge.config.row_lifetime_days
+            weights.ranker.age(lifetime)
+            weights.blend.age(lifetime)
+        self._tally[_NOW] = max(now, self.now)

@@ -1,55 +1,166 @@
-"""How models travel from the learner and the retrainer to those who use them."""
+"""How the learner's work travels to those who serve it, through the gate."""
 
-import math
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
 from models.arrays import Arrays, part
 from streams.config import StreamConfig
+from streams.control import Control
+from streams.events import wall_clock
+from streams.exam import Mark
 from streams.feed import Place
-from streams.knowledge import Knowledge, Learned
+from streams.knowledge import Knowledge, Learned, Weights
 from streams.learner import Learner
-from streams.retrieval import Retrieval
-from streams.versions import Header, Versions, require_finite
+from streams.verdicts import Verdict, compare, not_finite
+from streams.versions import Header, Note, Versions, label, worth_keeping
+
+_WEIGHTS = "learned/weights"
+_log = logging.getLogger("watchnext")
+
+
+def _weights(versions: Versions, config: StreamConfig, number: int) -> Weights:
+    """Number 0 is the untrained ones."""
+    weights = Weights(config)
+    if number:
+        weights.load(part(_WEIGHTS, versions.read(number, "snapshot", _WEIGHTS)[1]))
+    return weights
 
 
 class RankerPublisher:
-    """Deltas, and now and then a snapshot with the same number, which is also the learner's checkpoint."""
+    """Deltas, and now and then a snapshot with the same number, which is also the learner's checkpoint.
 
-    def __init__(self, models: str | Path, learner: Learner) -> None:
-        """Restores the learner from the last checkpoint; `place` is where it then stands in the records."""
-        self._versions, self._learner = Versions(models, "ranker", learner.knowledge.config), learner
-        self._snapshot, delta = self._versions.latest("snapshot"), self._versions.latest("delta")
+    Each update must be finite, and no worse than what was served. A snapshot is then on trial until it has been
+    compared with the last good one on rows that came after both. On a failure the learner goes back to that one.
+    """
+
+    def __init__(self, models: str | Path, learner: Learner, keep: int = 0, control: Control | None = None) -> None:
+        """Restores the learner; `place` is where it then stands in the records. Versions are kept for `keep` ms."""
+        self._config, self._learner, self._keep = learner.knowledge.config, learner, keep
+        self._versions, self._control = Versions(models, "ranker", self._config), control or Control()
+        self._notes = self._versions.notes()
+        self._snapshot, delta = max(self._notes, default=0), self._versions.latest("delta")
         self._number = 0  # readers may be ahead of the checkpoint, so a restart begins a new line with a snapshot
+        self._obeyed = self._notes[self._snapshot].obeyed if self._notes else len(self._control.orders)
+        self._trial: tuple[int, Mark] | None = None
+        self._restored = "" if self._notes else "the start"  # why the next snapshot needs no trial
+        self.due = False  # whether a snapshot should be written though no record has come
         self.place = Place()
-        if self._snapshot:
-            header, arrays = self._versions.read(self._snapshot, "snapshot")
+        latest = self._versions.header(delta, "delta").place.offset if delta > self._snapshot else 0
+        self._served = max(latest, self._notes[self._snapshot].offset if self._notes else 0)
+
+        number = self._snapshot
+        for at, order in enumerate(self._control.orders[self._obeyed :], self._obeyed):
+            if order.action == "rewind" and order.number in self._notes:
+                number, self._obeyed, self.due = order.number, at + 1, True
+                self._restored = f"resumed from {label('ranker', number)}"
+        if number:
+            header, arrays = self._versions.read(number, "snapshot")
             learner.load(arrays)
             self.place = header.place
-        self._served = self._versions.header(delta, "delta").place if delta > self._snapshot else self.place
+        self._good = number if self._restored else max((n for n in self._notes if self._notes[n].passed), default=0)
+        self.obey(self._control)
+
+    @property
+    def needed(self) -> int:
+        """The earliest record that a kept version would resume at."""
+        return min((note.offset for note in self._notes.values() if note.number in self._kept()), default=0)
+
+    def obey(self, control: Control) -> bool:
+        """Returns False if it must be made anew, with a new learner, to go back to an earlier checkpoint."""
+        learner, orders = self._learner, control.pending("ranker", self._obeyed)
+        if any(order.action == "rewind" and order.number in self._notes for order in orders):
+            return False
+        self.due |= bool(orders) or learner.paused != control.paused
+        self._control, self._obeyed = control, len(control.orders)
+        learner.paused, learner.skips = control.paused, control.skips
+        for order in orders:
+            if order.action == "accept":
+                learner.tracking.accept()
+            elif order.number in self._notes:
+                self._good = order.number
+                self._go_back(None)
+        return True
 
     def publish(self, place: Place, checkpoint: bool, oldest: int = 0) -> bool:
         """Returns whether it wrote a checkpoint. Nothing goes out that knows less than what is being served."""
-        if place.offset < self._served.offset:
+        if place.offset < self._served:
             return False
-        changes, report = self._learner.export(whole=False), self._learner.report()
-        require_finite(changes)
-        number = self._number + 1 if self._number else self._versions.new_line()
+        learner = self._learner
+        changes = learner.export(whole=False)
+        if not (verdict := self._examine(changes)).passed:
+            self._go_back(verdict)
         if self._number:
-            self._versions.write(number, "delta", changes, place, report, oldest)
-        checkpoint = checkpoint or not self._number
-        if checkpoint:
-            self._versions.write(number, "snapshot", self._learner.export(whole=True), place, report, oldest)
-            self._versions.prune(self._snapshot)  # a reader may still be on its way from the previous one
-            self._snapshot = number
-        self._number = number
-        return checkpoint
+            self._number += 1
+            self._versions.write(self._number, "delta", changes, place, learner.report(), oldest)
+        if self._number and not (checkpoint or self.due):
+            return False
+        arrays = learner.export(whole=True)
+        # An optimiser's state is in no delta. The quantiles' sample has NaN for missing numbers.
+        if broken := not_finite({name: a for name, a in part(_WEIGHTS, arrays).items() if "sample" not in name}):
+            self._go_back(Verdict(False, f"{broken} is not finite"))
+            arrays = learner.export(whole=True)
+        self._checkpoint(arrays, place, oldest)
+        return True
+
+    def _examine(self, changes: Arrays) -> Verdict:
+        exam, weights = self._learner.exam, self._learner.knowledge.weights
+        if broken := not_finite({name: a for name, a in changes.items() if not name.startswith(_WEIGHTS)}):
+            raise FloatingPointError(f"{broken} is not finite, so the learner starts again from its checkpoint")
+        if broken := not_finite(changes):
+            return Verdict(False, f"{broken} is not finite")
+        verdict = exam.against_served(weights)
+        if not (verdict.passed and self._trial and exam.renewed(self._trial[1])):
+            return verdict
+        (number, since), self._trial = self._trial, None
+        tried, good = (exam.placements(_weights(self._versions, self._config, n), since) for n in (number, self._good))
+        judged = compare(tried, good)
+        # If the weights that followed it are fine, the rows have changed since, and say nothing of the snapshot.
+        if judged.passed or not (verdict := compare(exam.placements(weights, since), good)).passed:
+            self._notes[number].passed, self._notes[number].verdict = judged
+            self._versions.note(self._notes[number])
+        if judged.passed:
+            self._good = number
+        return verdict
+
+    def _go_back(self, verdict: Verdict | None) -> None:
+        """To the last good weights, as the gate's verdict or else an operator demands."""
+        name = label("ranker", self._good)
+        self._restored = f"back to {name}" + (f", after weights with: {verdict.text}" if verdict else ", by order")
+        _log.warning("The ranker goes %s", self._restored)
+        self._learner.go_back(_weights(self._versions, self._config, self._good), rejected=verdict is not None)
+        self._learner.export(whole=False)  # the next delta then follows the snapshot that starts the new line
+        self._number, self._trial = 0, None
+
+    def _checkpoint(self, arrays: Arrays, place: Place, oldest: int) -> None:
+        learner, number = self._learner, self._number or self._versions.new_line()
+        self._versions.write(number, "snapshot", arrays, place, learner.report(), oldest)
+        examples, passed = learner.knowledge.weights.ranker.examples, True if self._restored else None
+        note = Note(number, wall_clock(), place.offset, learner.now, examples, self._obeyed, passed, self._restored)
+        self._notes[number] = note
+        self._versions.note(note)
+        if self._restored:
+            self._good = number
+        elif not self._trial:
+            self._trial = number, learner.exam.mark
+        previous, self._snapshot, self._number, self._restored, self.due = self._snapshot, number, number, "", False
+        # A reader may still be on its way from the previous one.
+        kept = self._kept() | {previous, self._good, self._trial[0] if self._trial else 0}
+        kept |= self._control.needs("ranker", self._obeyed)
+        self._versions.prune(previous, kept)
+        self._notes = {n: note for n, note in self._notes.items() if n in kept}
+
+    def _kept(self) -> set[int]:
+        return worth_keeping(self._notes.values(), self._keep) | {self._snapshot}
 
 
 class RankerFollower:
     def __init__(self, models: str | Path, knowledge: Knowledge) -> None:
         self._versions, self._knowledge = Versions(models, "ranker", knowledge.config), knowledge
         self.header: Header | None = None
+
+    def weights(self, number: int) -> Weights:
+        return _weights(self._versions, self._knowledge.config, number)
 
     def fetch(self) -> Callable[[], None] | None:
         """Read the next update, which may take long. The result applies it, quickly and whole."""
@@ -70,42 +181,3 @@ class RankerFollower:
     def _apply(self, learned: Learned, header: Header, changes: Arrays) -> None:
         learned.load(changes)
         self._knowledge.learned, self.header = learned, header
-
-
-class RetrievalVersions:
-    """A version is the candidate model and its index together."""
-
-    def __init__(self, models: str | Path, config: StreamConfig) -> None:
-        self._versions, self._config = Versions(models, "candidates", config), config
-        self._number = 0
-        self.header: Header | None = None
-
-    def publish(self, retrieval: Retrieval, place: Place, report: dict[str, float]) -> None:
-        arrays, previous = retrieval.export(whole=True), self._versions.latest("snapshot")
-        require_finite(arrays)
-        self._number = self._number + 1 if self._number else self._versions.new_line()
-        with self._versions.writing(self._number, "graph") as path:
-            retrieval.index.save_graph(path)
-        self._versions.write(self._number, "snapshot", arrays, place, report)
-        self._versions.prune(min(previous, self._number))
-
-    def fetch(self, upto: float = math.inf) -> Retrieval | None:
-        """The latest version that has seen no record past offset `upto`, unless it has been fetched already."""
-        stored = self._versions.numbers()["snapshot"]
-        try:
-            for number in sorted(stored, reverse=True):
-                if number <= (self.header.number if self.header else 0):
-                    break
-                header, arrays = self._versions.read(number, "snapshot")
-                if header.place.offset <= upto:
-                    retrieval = Retrieval(self._config)
-                    retrieval.load(arrays)
-                    with self._versions.reading(number, "graph") as path:
-                        retrieval.index.load_graph(path)
-                    self.header = header
-                    return retrieval
-        except (FileNotFoundError, RuntimeError):
-            if self._versions.numbers()["snapshot"] == stored:
-                raise
-            return self.fetch(upto)  # pruned while it was being read
-        return None

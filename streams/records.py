@@ -15,6 +15,7 @@ class Viewer(Struct, array_like=True):
     searches: bytes  # word keys, oldest first
     profile: bytes  # keys of the user's attributes
     context: bytes  # keys of the request's context
+    amounts: bytes  # the numbers among both
     impressions: int
     watches: int
     device: int

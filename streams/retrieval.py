@@ -10,25 +10,22 @@ from models.index import Index
 from streams.activity import VIEWINGS, unpack_keys
 from streams.catalog import CONTENT_BOUNDS, LISTED, Catalog
 from streams.config import StreamConfig
-from streams.features.bags import TOWER_BOUNDS, ids_and_ages, tower_bag, video_bags
+from streams.features.bags import LENGTH, TOWER_BOUNDS, ids_and_ages, tower_bag, video_bags
 from streams.records import Viewer
 
-NEAREST = 80  # candidates that a request takes from the index
+NEAREST = 200  # candidates that a request takes from the index
 _CHUNK = 8192
 
 
 def user_inputs(viewer: Viewer, catalog: Catalog) -> Ints:
-    viewings, searches, profile = (
-        VIEWINGS.array(viewer.viewings),
-        unpack_keys(viewer.searches),
-        unpack_keys(viewer.profile),
-    )
-    return tower_bag(viewings, searches, profile, viewer.device, viewer.current, catalog.table.view)
+    searches, profile, context = map(unpack_keys, (viewer.searches, viewer.profile, viewer.context))
+    viewings = VIEWINGS.array(viewer.viewings)
+    return tower_bag(viewings, searches, profile, context, viewer.device, viewer.current, catalog.table.view)
 
 
 def video_inputs(videos: Ints, times: Ints, catalog: Catalog) -> Videos:
     view = catalog.table.view
-    return Videos(ids_and_ages(videos, times, view), np.ascontiguousarray(video_bags(videos, view)[:, 1:]))
+    return Videos(ids_and_ages(videos, times, view), np.ascontiguousarray(video_bags(videos, view)[:, 1:LENGTH]))
 
 
 class Retrieval(Composite):
@@ -36,13 +33,17 @@ class Retrieval(Composite):
         self.model = CandidateModel(config.candidates, TOWER_BOUNDS, CONTENT_BOUNDS, config.seed)
         self.index = Index(config.candidates.dimensions)
         self.tally = np.zeros(3, np.int64)  # retrainings; watches trained on; the time of the last one
+        self.recall = np.ones(1)  # of the index, at its build
 
     @property
     def version(self) -> int:
         return int(self.tally[0])
 
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {"model": self.model, "index": self.index, "tally": self.tally}
+        return {"model": self.model, "index": self.index, "tally": self.tally, "recall": self.recall}
+
+    def report(self) -> dict[str, float]:
+        return {"index_recall": float(self.recall[0])}
 
     def user_vector(self, viewer: Viewer, catalog: Catalog) -> Floats:
         vector: Floats = self.model.user_vectors(user_inputs(viewer, catalog))[0]

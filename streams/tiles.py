@@ -1,27 +1,34 @@
 """Keeps a user's shown videos with their outcomes. They are features, and also the state of the join."""
 
-from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED, SHARED, TILES, Tile
+from collections.abc import Iterable
+
+from streams.activity import CLICKED, DISLIKED, LIKED, OWN_FLAG, PLAYED, SHARED, TILES, Tile
 from streams.events import Feedback, Watch
 from streams.history import most, seconds_of
 from streams.users import RECENT_TILES, UserState
 
 MAX_TILES = 5000
-_FLAGS = {"like": (LIKED, DISLIKED), "dislike": (DISLIKED, LIKED), "share": (SHARED, 0), "rating": (0, 0)}
+Flags = dict[str, tuple[int, int]]  # by action: those that it sets, and those that it clears
 
 
-def flags_after(flags: int, event: Feedback) -> int:
+def action_flags(own_objectives: Iterable[str]) -> Flags:
     """A like takes a dislike back, and the other way round."""
-    sets, clears = _FLAGS[event.action]
+    flags = {"like": (LIKED, DISLIKED), "dislike": (DISLIKED, LIKED), "share": (SHARED, 0)}
+    return flags | {name: (OWN_FLAG << at, 0) for at, name in enumerate(sorted(own_objectives))}
+
+
+def flags_after(flags: int, event: Feedback, actions: Flags) -> int:
+    sets, clears = actions.get(event.action, (0, 0))
     return flags & ~clears | sets
 
 
-def with_outcome(tile: Tile, event: Watch | Feedback, ts: int) -> Tile:
+def with_outcome(tile: Tile, event: Watch | Feedback, ts: int, actions: Flags) -> Tile:
     acted = max(tile.acted, ts)
     if isinstance(event, Watch):
         flags = tile.flags | PLAYED | (0 if event.skipped else CLICKED)
         return tile._replace(acted=acted, flags=flags, seconds=most(tile.seconds, seconds_of(event)))
     rating = event.value if event.action == "rating" and event.value is not None else tile.rating
-    return tile._replace(acted=acted, flags=flags_after(tile.flags, event), rating=rating)
+    return tile._replace(acted=acted, flags=flags_after(tile.flags, event, actions), rating=rating)
 
 
 def span(state: UserState, impression: int) -> range:

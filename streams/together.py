@@ -17,8 +17,8 @@ MASS, FLOOR = NEIGHBOURS, NEIGHBOURS + 1  # floats: all weight ever added; how m
 SMOOTHING = 10.0
 
 _HALF_LIFE = 60 * 24 * HOUR
-_PAIRED = 20  # a watch pairs with this many before it
-_ASKED = 20  # viewings whose neighbours are candidates
+_PAIRED = 10  # a watch pairs with this many before it
+_ASKED = 50  # viewings whose neighbours are candidates
 
 
 @kernel

@@ -12,7 +12,7 @@ HALF_LIVES = (1 * HOUR, 12 * HOUR, 72 * HOUR, 14 * 24 * HOUR, 120 * 24 * HOUR)
 LAST, FIRST = range(2)  # the times of a video's last and first watch
 EVERYTHING = 1  # the key of the row that counts all watches
 
-_LEADERS = ((1, 60), (2, 200), (4, 80))  # which half-life, how many videos
+_LEADERS = ((1, 60), (2, 200), (3, 200), (4, 150))  # which half-life, how many videos
 _RANK_EVERY = 16  # watches
 
 

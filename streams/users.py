@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct, field
 
-from streams.activity import TILES, UNKNOWN, VIEWINGS, pack_keys
+from streams.activity import AMOUNT_ROWS, TILES, UNKNOWN, VIEWINGS, Amount, pack_keys
 from streams.events import Attrs, Feedback, Search, User, Watch, patch_attrs
-from streams.keys import Space, attr_keys, key_of, video_key, word_keys
+from streams.keys import Space, attr_amounts, attr_keys, key_of, video_key, word_keys
 from streams.records import Viewer, Watched
 
 RECENT_VIEWINGS = 100  # in a snapshot
@@ -16,6 +16,10 @@ SEARCH_KEYS = 128
 _SEARCHES = 50
 _WORDS_PER_SEARCH = 8
 _IDS_PER_GENERATION = 4096
+
+
+def _amounts(space: Space, attrs: Attrs) -> bytes:
+    return b"".join([AMOUNT_ROWS.pack(Amount(*amount)) for amount in attr_amounts(space, attrs)])
 
 
 class Window(Struct, array_like=True):
@@ -63,7 +67,9 @@ class UserState(Struct, array_like=True):
     searches: bytes = b""
     attrs: Attrs = field(default_factory=dict)
     profile: bytes = b""
+    amounts: bytes = b""
     device: int = 0  # of the last impression
+    context: bytes = b""  # of the last impression, which a watch has in place of its own
     impressions: int = 0
     watches: int = 0
     latest: int = 0  # the time of the latest impression or outcome
@@ -77,6 +83,7 @@ class UserState(Struct, array_like=True):
     def patch(self, event: User) -> None:
         self.attrs = patch_attrs(self.attrs, event.attrs)
         self.profile = pack_keys(*attr_keys(Space.USER_ATTR, self.attrs)[:PROFILE_KEYS])
+        self.amounts = _amounts(Space.USER_ATTR, self.attrs)
 
     def search(self, event: Search) -> None:
         self.queries = [*self.queries, event.query][-_SEARCHES:]
@@ -94,6 +101,7 @@ class UserState(Struct, array_like=True):
             searches=self.searches,
             profile=self.profile,
             context=pack_keys(*attr_keys(Space.CONTEXT, context)[:CONTEXT_KEYS]) if context else b"",
+            amounts=_amounts(Space.CONTEXT, context) + self.amounts if context else self.amounts,
             impressions=self.impressions,
             watches=self.watches,
             device=self.device if device is None else key_of(Space.CONTEXT, f"device:{device}"),
@@ -115,6 +123,7 @@ class UserState(Struct, array_like=True):
             tiles=known.tobytes(),
             searches=self.searches,
             profile=self.profile,
+            amounts=self.amounts,
             device=self.device,
             impressions=self.impressions - int(np.sum(tiles["ts"] > ts)),
             watches=self.watches - int(ahead.sum()),

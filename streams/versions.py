@@ -1,12 +1,12 @@
 """A model's stored versions: numbered safetensors files, each with a header."""
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Collection
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -18,7 +18,7 @@ from streams.feed import Place
 from streams.shelf import Shelf
 
 FORMAT = 1
-Kind = Literal["snapshot", "delta", "graph"]
+Kind = Literal["snapshot", "delta", "graph", "note"]
 _LINE = 10**10  # numbers in one line
 _NAME = re.compile(r"(\d+)\.(.+)")
 
@@ -33,14 +33,42 @@ class Header(msgspec.Struct):
     oldest: int  # when the first record that it adds was written; 0 if unknown
 
 
+class Note(msgspec.Struct):
+    """What is known of a snapshot, in a file of its own that is quick to read. It is written after the snapshot."""
+
+    number: int
+    written: int
+    offset: int  # of the first record that it doesn't reflect
+    learned_until: int  # in the stream's time
+    examples: int
+    obeyed: int  # the operator's orders
+    passed: bool | None  # the gate; None if it has not been judged
+    verdict: str = ""
+    rejected: int = 0  # candidate models so far
+
+
+def label(model: str, number: int) -> str:
+    return f"{model}-{number // _LINE}.{number % _LINE}"
+
+
+def worth_keeping(notes: Collection[Note], span: int) -> set[int]:
+    """The first of each of the last two periods, at three lengths: fewer as they get older, up to `span` ms."""
+    kept: set[int] = set()
+    now, usable = wall_clock(), sorted((note for note in notes if note.passed is not False), key=lambda n: -n.number)
+    for period in filter(None, (span // 2, span // 12, span // 72)):
+        firsts = {note.written // period: note.number for note in usable}
+        kept.update(number for at, number in firsts.items() if at >= now // period - 1)
+    return kept
+
+
 def shape_of(config: StreamConfig) -> dict[str, str]:
     """The settings without which stored weights would mean something else."""
     sizes = {
-        "ranker": ("dimensions", "shared_width", "experts", "expert_width", "tower_width"),
+        "ranker": ("dimensions", "shared_widths", "experts", "expert_width", "tower_width", "quantile_powers"),
         "candidates": ("dimensions", "hidden_widths"),
     }
     shape = {f"{model}.{name}": str(getattr(getattr(config, model), name)) for model in sizes for name in sizes[model]}
-    return shape | {"seed": str(config.seed)}
+    return shape | {"seed": str(config.seed), "objectives": str(sorted(config.objectives))}
 
 
 def _name(number: int, kind: Kind) -> str:
@@ -53,7 +81,7 @@ class Versions:
 
     def numbers(self) -> dict[str, set[int]]:
         """By kind."""
-        numbers: dict[str, set[int]] = {"snapshot": set(), "delta": set(), "graph": set()}
+        numbers: dict[str, set[int]] = {kind: set() for kind in get_args(Kind)}
         for match in filter(None, map(_NAME.fullmatch, self._shelf.names())):
             numbers.get(match[2], set()).add(int(match[1]))
         return numbers
@@ -93,10 +121,29 @@ class Versions:
     def header(self, number: int, kind: Kind) -> Header:
         return self.read(number, kind, "\0")[0]
 
-    def prune(self, before: int) -> None:
-        """Also removes what a crash left half written."""
+    def note(self, note: Note) -> None:
+        with self.writing(note.number, "note") as path:
+            path.write_bytes(msgspec.json.encode(note))
+
+    def read_note(self, number: int) -> Note:
+        with self.reading(number, "note") as path:
+            try:
+                return msgspec.json.decode(path.read_bytes(), type=Note)
+            except msgspec.DecodeError as error:
+                raise StoredDataError(f"{self._shelf}/{path.name} is damaged ({error}). {self._remedy}") from None
+
+    def notes(self) -> dict[int, Note]:
+        """By number, oldest first."""
+        notes = {}
+        for number in sorted(self.numbers()["note"]):
+            with suppress(FileNotFoundError):  # pruned just now
+                notes[number] = self.read_note(number)
+        return notes
+
+    def prune(self, before: int, kept: Collection[int]) -> None:
+        """Of the `kept` numbers only the deltas go. It also removes what a crash left half written."""
         for match in filter(None, map(_NAME.fullmatch, self._shelf.names())):
-            if int(match[1]) < before:
+            if int(match[1]) < before and not (int(match[1]) in kept and match[2] in ("snapshot", "graph", "note")):
                 self._shelf.remove(match[0])
 
     @property
@@ -115,9 +162,3 @@ class Versions:
                     f" Set it back. {self._remedy}"
                 )
         return header
-
-
-def require_finite(arrays: Arrays) -> None:
-    for name, array in arrays.items():
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise FloatingPointError(f"{name} is not finite, so this model update is not published")

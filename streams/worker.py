@@ -64,6 +64,7 @@ class Worker:
         self._users = users
         self._window = milliseconds(config.join_window)
         self._horizon = milliseconds(config.correction_horizon)
+        self._flags = tiles.action_flags(config.objectives)
         self._timers = sorted(users.deadlines())
 
     def apply(self, event: UserEvent, arrival: int) -> None:
@@ -168,7 +169,7 @@ class Worker:
             return Fate.DUPLICATE
         viewer = state.as_of(ts, impression).viewer(event.user, self._now(ts), event.context, event.current)
         state.impressions += len(event.videos)
-        state.device = viewer.device
+        state.device, state.context = viewer.device, viewer.context
         deadline = self._deadline(event.user, ts)
         if deadline is None:
             return Fate.LATE
@@ -212,6 +213,7 @@ class Worker:
         else:
             viewer = state.as_of(ts).viewer(event.user, self._now(ts))
             viewer.tiles = b""  # they would give the watch away, and a site may have none
+            viewer.context = state.context
             watched = Watched(viewer, video, seconds)
             state.watches += 1
         history.store(state, event.video, history.merged(known, Viewing(video, impression, ts, seconds), same))
@@ -221,7 +223,7 @@ class Worker:
         video = video_key(event.video)
         known = history.viewing_of(state, video)
         if known:
-            history.store(state, event.video, known._replace(flags=tiles.flags_after(known.flags, event)))
+            history.store(state, event.video, known._replace(flags=tiles.flags_after(known.flags, event, self._flags)))
         return named or (known.impression if known else 0) or tiles.latest_open(state, video, ts), None
 
     def _join(
@@ -248,7 +250,7 @@ class Worker:
         if place < 0:
             return Fate.UNJOINED
         old = TILES.get(state.tiles, place)
-        new = tiles.with_outcome(old, event, ts)
+        new = tiles.with_outcome(old, event, ts, self._flags)
         state.tiles = TILES.splice(state.tiles, place, place + 1, TILES.pack(new))
         if tiles.is_open(state, impression):
             return Fate.JOINED

@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 from streams.events import normalise, validate
 from watchnext.simulator import DAY, World
 
@@ -27,6 +29,13 @@ def watch(video, when, impression=None, user="u", **more):
 def simulated(visits, seed=0, days=2, users=60, videos=300):
     """In order of arrival."""
     return list(World(seed, START, users, videos).log(visits, START, START + days * DAY))
+
+
+def clubs(count):
+    """Each user watches within one club of 40 videos, about which the catalog says nothing."""
+    dice = np.random.default_rng(0)
+    users, videos = dice.integers(0, 800, count), dice.integers(0, 40, count)
+    return [watch(f"{u % 10}-{v}", n, user=f"u{u}") for n, (u, v) in enumerate(zip(users, videos, strict=True))]
 
 
 def in_time_order(events):

@@ -44,7 +44,7 @@ def test_every_spelling_of_a_time(written):
         ({"ts": START + 3_600_001}, "more than an hour"),
         ({"type": "impression", "id": "i", "videos": []}, "videos"),
         ({"type": "impression", "videos": ["v"]}, "`id`"),
-        ({"type": "feedback", "action": "follow"}, "`actions` setting"),
+        ({"type": "feedback", "action": "follow"}, "`actions` and `objectives` settings"),
         ({"type": "feedback", "action": "rating"}, "needs a `value`"),
         ({"type": "user", "attrs": {"a": {"b": 1}}}, "attrs"),
         ({"type": "user", "attrs": {"a": float("inf")}}, "attrs"),

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
-from models.config import RankerConfig, ScoreWeights
+from models.config import OBJECTIVES, RankerConfig, ScoreWeights
 from models.embeddings import field_bounds
 from models.monitor import Monitor
 from models.objectives import CLICK, DISLIKE, LIKE, RATING, SECONDS
 from models.quality import auc, log_loss, ndcg
 from models.ranker import Layout, Ranker, Rows
-from streams.held import no_labels
+
+
+def no_labels(count):
+    return np.full((count, len(OBJECTIVES)), np.nan, np.float32)
 
 
 def rows_of(numbers, positions=0):
@@ -25,7 +28,7 @@ def rows_of(numbers, positions=0):
 
 def trained(teach, steps=300):
     ranker, random = (
-        Ranker(RankerConfig(), Layout(1, field_bounds([1, 1]), field_bounds([1])), 0),
+        Ranker(RankerConfig(), Layout(1, field_bounds([1, 1]), field_bounds([1]), {}), {}, 0),
         np.random.default_rng(0),
     )
     for _ in range(steps):
@@ -109,7 +112,7 @@ def observe(monitor, random, batches, scale=1.0):
 
 
 def test_rolling_measures_agree_with_exact_ones_and_count_corrections():
-    monitor = Monitor()
+    monitor = Monitor(OBJECTIVES)
     clicks, chances = observe(monitor, np.random.default_rng(0), 40)
     report = monitor.report()
     assert report["rolling_auc:click"] == pytest.approx(auc(clicks, chances), abs=0.003)
@@ -119,7 +122,7 @@ def test_rolling_measures_agree_with_exact_ones_and_count_corrections():
 
 
 def test_a_drift_alarm_comes_when_clicks_halve_and_not_before():
-    monitor, random = Monitor(), np.random.default_rng(0)
+    monitor, random = Monitor(OBJECTIVES), np.random.default_rng(0)
     observe(monitor, random, 800)
     assert monitor.report()["drift_alarms_total:click_rate"] == monitor.report()["drift_alarms_total:click_loss"] == 0
     observe(monitor, random, 40, scale=0.5)

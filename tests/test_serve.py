@@ -84,7 +84,9 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(service):
 def test_a_backfill_is_learned_while_lists_keep_coming_and_the_log_is_trimmed(service, tmp_path):
     events = simulated(1500)
     log, models, sent = write(tmp_path / "log.jsonl", events), set(), []
-    service.start(WATCHNEXT_RETRAIN_WATCHES="100", WATCHNEXT_RETRAIN_EVERY="2s").post(events[0])
+    service.start(WATCHNEXT_RETRAIN_WATCHES="100", WATCHNEXT_RETRAIN_EVERY="2s", WATCHNEXT_KEEP_VERSIONS="0s").post(
+        events[0]
+    )
     sender = threading.Thread(target=lambda: sent.append(run("send", log, "--url", service.url)))
     sender.start()
 
@@ -104,7 +106,7 @@ def test_a_backfill_is_learned_while_lists_keep_coming_and_the_log_is_trimmed(se
     assert service.get("/v1/users/viewer-1") == state
     database = sqlite3.connect(service.data / "state.db")
     until(lambda: database.execute("SELECT count(*) FROM log").fetchone() == (0,))
-    assert len(list((service.data / "models/ranker").glob("*.snapshot"))) <= 2
+    assert len(list((service.data / "models/ranker").glob("*.snapshot"))) <= 4
     assert service.stop() == 0
     assert "Traceback" not in service.output()
 
@@ -145,7 +147,9 @@ def test_a_busy_folder_or_port_is_explained(service, tmp_path):
 
 
 def test_removing_the_models_keeps_users_and_catalog_and_learning_starts_again(service):
-    service.start("--join-window", "200ms", WATCHNEXT_RETRAIN_EVERY="1s").post(*visit(0))
+    service.start("--join-window", "200ms", WATCHNEXT_RETRAIN_EVERY="1s", WATCHNEXT_MAX_KEPT_RECORDS="0").post(
+        *visit(0)
+    )
     database = sqlite3.connect(service.data / "state.db")
     service.settle()
     until(lambda: database.execute("SELECT count(*) FROM log").fetchone() == (0,))

@@ -77,7 +77,7 @@ def test_quantiles_are_learned_online_and_follow_a_drift():
     random, quantiles = np.random.default_rng(0), Quantiles(1)
 
     def q(*values):
-        return quantiles.transform(np.float32(values)[:, None])[:, 0] / 3 + 0.5
+        return quantiles.transform(np.float32(values)[:, None])[:, 1] / 3 + 0.5
 
     for scale, batches in ((1, 20), (1000, 1500)):
         for _ in range(batches):

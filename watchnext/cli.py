@@ -12,6 +12,8 @@ import typer
 from typer import Argument, Option
 
 from streams.errors import Refusal
+from watchnext import cli_models
+from watchnext.cli_options import Config, Encoding, Files, Host, JoinWindow, Port, Seed, moment
 
 app = typer.Typer(
     help="A video recommender that learns from a live event stream.",
@@ -20,23 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Files = Annotated[list[Path], Argument(help="Log files, gzipped or not, or folders of them.", exists=True)]
-Config = Annotated[Path | None, Option("--config", envvar="WATCHNEXT_CONFIG", help="A TOML file of settings.")]
-JoinWindow = Annotated[str | None, Option(help="How long an impression waits for outcomes.", show_default="5m")]
-Seed = Annotated[int | None, Option(help="The same seed and events give the same models.", show_default="0")]
-Port = Annotated[int | None, Option(help="0 picks a free one.", show_default="8000")]
-Host = Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")]
+app.add_typer(cli_models.app, name="models")
 _CLUSTER = "Roles of a cluster"
-Encoding = Annotated[str, Option(help="Of the files' text.")]
-
-
-def _moment(text: str | None, flag: str) -> int | None:
-    from streams.events import InvalidEvent, parse_time
-
-    try:
-        return None if text is None else parse_time(text)
-    except InvalidEvent as error:
-        raise typer.BadParameter(str(error), param_hint=flag) from None
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
@@ -150,17 +137,18 @@ def replay(
 
     began = time.monotonic()
     settings = load_settings(config, join_window=join_window, seed=seed)
-    start, freeze = _moment(score_from, "--score-from"), _moment(freeze_at, "--freeze-at")
+    start = 0 if score_from is None else moment(score_from, "--score-from")
+    freeze = None if freeze_at is None else moment(freeze_at, "--freeze-at")
     _check_outputs([path for path in (predictions, recommendations) if path], data_files(files))
     problems = terminal.Problems()
-    log = terminal.read_log(files, encoding, settings.actions, problems, live=False)
+    log = terminal.read_log(files, encoding, settings.feedback_names, problems, live=False)
 
     from watchnext.replay import Replay
     from watchnext.scoring import Scoring
     from watchnext.threads import use_one_thread
 
     use_one_thread()
-    with Scoring(start or 0, predictions, recommendations) as scoring, terminal.progress_bar() as bar:
+    with Scoring(start, predictions, recommendations) as scoring, terminal.progress_bar() as bar:
         run = Replay(settings, scoring, freeze)
         run.partition.note(problems.count, {})
         run.run(bar.track(log, log.count, description="Replaying"))
@@ -183,7 +171,7 @@ def send(
 
     settings = load_settings(config, port=port, kafka=kafka)
     problems, accepted = terminal.Problems(), 0
-    log = terminal.read_log(files, encoding, settings.actions, problems, live=True)
+    log = terminal.read_log(files, encoding, settings.feedback_names, problems, live=True)
     with terminal.progress_bar() as bar:
         task = bar.add_task("Sending", total=log.count)
         direct = url or port or not settings.kafka

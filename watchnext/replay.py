@@ -56,11 +56,13 @@ class Replay:
 
     def summary(self, seconds: float) -> list[list[tuple[str, str, str]]]:
         """Quality, fates and speed, as sections of (measure, value, what it was taken over)."""
-        fates, examples = self.partition.progress.fates, self.knowledge.learned.ranker.examples
+        fates, examples = self.partition.progress.fates, self.knowledge.weights.ranker.examples
         events = sum(fates.values())
         counts = [(f"Events {fate}", f"{count:,}", "") for fate, count in fates.items()]
         if self.learner.dropped_rows:
             counts.append(("Rows not trained", f"{self.learner.dropped_rows:,}", "raise max_held_rows"))
+        if self.learner.skipped_rows:
+            counts.append(("Rows skipped", f"{self.learner.skipped_rows:,}", "while watches had stopped"))
         return [
             [(name, f"{value:.4f}", over) for name, (value, over) in self._scoring.quality().items()],
             [*counts, ("Examples trained", f"{examples:,}", "")],
@@ -77,5 +79,5 @@ class Replay:
                 self.recommender.directory.put(record)
         if records and not self.learner.frozen:
             self.retrainer.consume(records)
-            if self.retrainer.due:
-                self.knowledge.use(self.retrainer.retrain())
+            if self.retrainer.due and self.retrainer.retrain().passed:
+                self.knowledge.use(self.retrainer.retrieval)

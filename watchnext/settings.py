@@ -31,6 +31,8 @@ class Settings(ClusterConfig):
     metrics_port: int | None = Field(default=None, ge=0, le=65535)
     allowed_hosts: Names = Field(default_factory=list)
     checkpoint_every: Duration = Field(default=timedelta(minutes=1), gt=timedelta(0))
+    keep_versions: Duration = timedelta(days=1)
+    max_kept_records: int = Field(default=2_000_000, ge=0)
     retrain_every: Duration = Field(default=timedelta(minutes=15), gt=timedelta(0))
 
     @property

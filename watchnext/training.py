@@ -5,12 +5,16 @@ import time
 from collections.abc import Callable
 
 from serving.sources import gather
+from streams.config import milliseconds
+from streams.control import ControlFile, skipped
 from streams.feed import POLL, Feed, Place
 from streams.knowledge import Knowledge
 from streams.learner import Learner, Observer
-from streams.publishing import RankerPublisher, RetrievalVersions
+from streams.publishing import RankerPublisher
+from streams.records import Watched
 from streams.retrainer import Retrainer
 from streams.retrieval import Retrieval
+from streams.retrieval_versions import RetrievalVersions
 from watchnext.settings import Settings
 
 _PUBLISH_EVERY = 0.5  # seconds
@@ -19,22 +23,32 @@ _QUIET = 2  # without records, after which a checkpoint holds nothing up
 
 def learn(settings: Settings, feed: Feed, stopping: threading.Event, observer: Observer | None = None) -> None:
     """Until told to stop, which ends with a checkpoint, or until another learner has taken over."""
-    knowledge = Knowledge(settings)
-    learner = Learner(knowledge, gather, observer)
-    publisher = RankerPublisher(settings.models_location, learner)
-    candidates = RetrievalVersions(settings.models_location, settings)
+    while _learn_from_checkpoint(settings, feed, stopping, observer):
+        pass
+
+
+def _learn_from_checkpoint(
+    settings: Settings, feed: Feed, stopping: threading.Event, observer: Observer | None
+) -> bool:
+    """Returns whether an operator has asked for an earlier one."""
+    models, knowledge = settings.models_location, Knowledge(settings)
+    learner, orders = Learner(knowledge, gather, observer), ControlFile(models)
+    publisher = RankerPublisher(models, learner, milliseconds(settings.keep_versions), orders.read())
+    candidates = RetrievalVersions(models, settings)
     for listing in feed.open(publisher.place):
         knowledge.put(listing)
-    feed.note(saved=True)
+    feed.note()
     saved = feed.place.offset
     published_at = saved_at = busy_at = fetched_at = 0.0
     last, saving_took, oldest = False, 0.0, 0
     while not last and feed.held():
         last = stopping.is_set()
         if time.monotonic() - fetched_at >= _PUBLISH_EVERY:
-            fetched_at = time.monotonic()
+            fetched_at, control = time.monotonic(), orders.read()
+            if not publisher.obey(control):
+                return not last
             # Its similarity is a feature, which would give labels away if it had been trained on later watches.
-            if retrieval := candidates.fetch(upto=feed.place.offset):
+            if retrieval := candidates.fetch(feed.place.offset, control.pins.get("candidates")):
                 knowledge.use(retrieval)
         if records := feed.read():
             learner.consume(records)
@@ -42,37 +56,53 @@ def learn(settings: Settings, feed: Feed, stopping: threading.Event, observer: O
         now, place = time.monotonic(), feed.place
         quiet = now - busy_at >= _QUIET and now - saved_at >= 50 * saving_took
         overdue = now - saved_at >= settings.checkpoint_every.total_seconds()
-        checkpoint = place.offset > saved and (last or quiet or overdue)
+        checkpoint = publisher.due or (place.offset > saved and (last or quiet or overdue))
         if (checkpoint or (oldest and now - published_at >= _PUBLISH_EVERY)) and feed.held():
             wrote = publisher.publish(place, checkpoint, oldest)
-            feed.note(saved=wrote)
+            feed.note(max(publisher.needed, place.offset - settings.max_kept_records) if wrote else None)
             published_at, oldest = time.monotonic(), 0
             if wrote:
                 saved, saved_at, saving_took = place.offset, published_at, published_at - now
+    return False
 
 
 def retrain(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
     """It saves nothing on the way out: the watches that it holds can be read again."""
-    versions = RetrievalVersions(settings.models_location, settings)
-    retrainer = Retrainer(settings, versions.fetch() or Retrieval(settings))
+    versions = RetrievalVersions(settings.models_location, settings, milliseconds(settings.keep_versions))
+    retrainer, orders = (
+        Retrainer(settings, versions.fetch() or Retrieval(settings)),
+        ControlFile(settings.models_location),
+    )
     for listing in feed.open(versions.header.place if versions.header else Place()):
         retrainer.put(listing)
-    trained_at, noted, noted_at = time.monotonic(), -1, 0.0
+    control = orders.read()
+    obeyed = versions.latest.obeyed if versions.latest else len(control.orders)
+    trained_at, noted, looked_at = time.monotonic(), -1, 0.0
     while not stopping.is_set() and feed.held():
-        retrainer.consume(feed.read())
+        retrainer.consume(
+            record
+            for record in feed.read()
+            if not (isinstance(record, Watched) and (control.paused or skipped(control.skips, record.viewer.now)))
+        )
         now = time.monotonic()
-        if retrainer.due or (retrainer.stale and now - trained_at >= settings.retrain_every.total_seconds()):
-            retrieval = retrainer.retrain()
+        if rollbacks := control.pending("candidates", obeyed):
+            retrainer.go_back(versions.read(rollbacks[-1].number)[1])
+        late = retrainer.stale and now - trained_at >= settings.retrain_every.total_seconds()
+        if retrainer.due or late or rollbacks:
+            verdict, obeyed = retrainer.retrain(), len(control.orders)
             # In a backfill it would outrun the learner, which could then use none of the versions that are kept.
             while feed.learned() < feed.place.offset:
                 if stopping.wait(POLL) or not feed.held():
                     return
             if feed.held():
-                versions.publish(retrieval, feed.place, retrainer.report())
+                needed = orders.read().needs("candidates", obeyed)
+                versions.publish(retrainer.retrieval, feed.place, verdict, obeyed, needed)
             trained_at, noted = time.monotonic(), -1
-        if noted != feed.place.offset and now - noted_at >= _PUBLISH_EVERY:
-            feed.note(saved=not retrainer.holds_watches)
-            noted, noted_at = feed.place.offset, now
+        if now - looked_at >= _PUBLISH_EVERY:
+            control, looked_at = orders.read(), now
+            if noted != feed.place.offset:
+                noted = feed.place.offset
+                feed.note(None if retrainer.holds_watches else noted)
 
 
 ROLES: dict[str, Callable[[Settings, Feed, threading.Event], None]] = {"learner": learn, "retrainer": retrain}

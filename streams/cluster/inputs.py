@@ -100,7 +100,7 @@ class Inputs:
     def _arrived(self, source: str, record: Any, now: int) -> Arrived:
         value = record.value or b""
         try:
-            event = parse_json(value, now, self._config.actions)
+            event = parse_json(value, now, self._config.feedback_names)
         except InvalidEvent as error:
             return Arrived(0, source, record.offset, len(value), None, (record.key, record.value, str(error)))
         if isinstance(event, Video | User):  # often dated today, in front of the history that needs them

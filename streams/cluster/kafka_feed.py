@@ -46,6 +46,7 @@ class KafkaFeed:
             )
         self._parcels = Parcels(place, len(self._partitions))
         self._consumer.assign(self._partitions)
+        self._consumer.resume(*self._partitions)
         for partition, cursor in zip(self._partitions, self.place.cursors, strict=True):
             self._consumer.seek(partition, cursor.message)
         whole = not place.offset and not any(self._consumer.beginning_offsets(self._partitions).values())
@@ -75,6 +76,6 @@ class KafkaFeed:
     def learned(self) -> int:
         return int(self._redis.hget(self._config.redis_key("read"), "learner") or 0)
 
-    def note(self, saved: bool) -> None:
+    def note(self, needed: int | None = None) -> None:
         with suppress(RedisError):  # the next note makes up for it
             self._redis.hset(self._config.redis_key("read"), self._role, self.place.offset)

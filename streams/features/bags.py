@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.arrays import Array, Ints, kernel
+from models.arrays import Array, Floats, Ints, kernel
 from models.embeddings import field_bounds
 from models.table import View, find, mix
+from streams.activity import DISLIKED
 from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
-from streams.features.reactions import length_key
-from streams.trends import HOUR
+from streams.trends import HOUR, decay
 from streams.users import CONTEXT_KEYS, PROFILE_KEYS, SEARCH_KEYS
 
 _HISTORY = 50
@@ -15,12 +15,21 @@ _RANKER_SEARCH_KEYS = 32
 _DESCRIBED, _DESCRIBING = 6, 12  # the tower sees this many content keys of that many recent watches
 _CROSSES = 12
 
-# History, device, user, current video, context with hour and weekday, attributes, searches.
-VIEWER_BOUNDS = field_bounds([_HISTORY, 1, 1, 1, CONTEXT_KEYS + 2, PROFILE_KEYS, _RANKER_SEARCH_KEYS])
-# The id, then the content.
-VIDEO_BOUNDS = np.concatenate([[0], CONTENT_BOUNDS + 1])
-# Content of recent watches, searches, history, the latest watch, attributes with the device.
-TOWER_BOUNDS = field_bounds([_DESCRIBED * _DESCRIBING, SEARCH_KEYS, _HISTORY, 1, PROFILE_KEYS + 1])
+# History, device, user, current video, surface, context with hour and weekday, attributes, searches.
+VIEWER_BOUNDS = field_bounds([_HISTORY, 1, 1, 1, 1, CONTEXT_KEYS + 2, PROFILE_KEYS, _RANKER_SEARCH_KEYS])
+DEVICE, USER, CURRENT, SURFACE = VIEWER_BOUNDS[1:5].tolist()
+CONTEXT, PROFILE = (tuple(VIEWER_BOUNDS[field : field + 2].tolist()) for field in (5, 6))
+# The id, the content and the length.
+LENGTH = 1 + CONTENT
+VIDEO_BOUNDS = np.concatenate([[0], CONTENT_BOUNDS + 1, [LENGTH + 1]])
+# Content of recent watches, searches, history, the latest watch, attributes, context with the device.
+TOWER_BOUNDS = field_bounds([_DESCRIBED * _DESCRIBING, SEARCH_KEYS, _HISTORY, 1, PROFILE_KEYS, CONTEXT_KEYS + 1])
+
+
+@kernel
+def length_key(duration: float) -> int:
+    """Videos within a factor of two in length share a key."""
+    return mix(7, int(np.log2(1 + duration)))
 
 
 @kernel
@@ -39,30 +48,59 @@ def _fill_history(bag: Ints, start: int, viewings: Array) -> None:
 
 @kernel
 def viewer_bag(
-    viewings: Array, searches: Ints, profile: Ints, context: Ints, user: int, device: int, current: int, now: int
+    viewings: Array,
+    searches: Ints,
+    profile: Ints,
+    context: Ints,
+    user: int,
+    device: int,
+    surface: int,
+    current: int,
+    now: int,
 ) -> Ints:
     bounds = VIEWER_BOUNDS
     bag = np.zeros((1, bounds[-1]), np.int64)
     _fill_history(bag, bounds[0], viewings)
-    bag[0, bounds[1]], bag[0, bounds[2]], bag[0, bounds[3]] = device, user, current
+    bag[0, DEVICE], bag[0, USER], bag[0, CURRENT], bag[0, SURFACE] = device, user, current, surface
     for field, keys in enumerate((context, profile, searches)):
-        _fill(bag, bounds, 4 + field, keys)
-    bag[0, bounds[5] - 2] = mix(1, now // HOUR % 24)
-    bag[0, bounds[5] - 1] = mix(2, now // (24 * HOUR) % 7)
+        _fill(bag, bounds, 5 + field, keys)
+    bag[0, CONTEXT[1] - 2] = mix(1, now // HOUR % 24)
+    bag[0, CONTEXT[1] - 1] = mix(2, now // (24 * HOUR) % 7)
     return bag
 
 
 @kernel
 def video_bags(videos: Ints, catalog: View) -> Ints:
     slots, content = catalog.slots, catalog.ints
-    bags = np.zeros((len(videos), 1 + CONTENT), np.int64)
+    bags = np.zeros((len(videos), LENGTH + 1), np.int64)
     for i in range(len(videos)):
         bags[i, 0] = videos[i]
         row = find(slots, videos[i])
         if row >= 0:
             for column in range(CONTENT):
                 bags[i, 1 + column] = content[row, column]
+            duration = catalog.floats[row, DURATION]
+            bags[i, LENGTH] = length_key(duration) if duration > 0 else 0
     return bags
+
+
+@kernel
+def weighted_history(viewings: Array, traits: Ints, current: int, now: int, catalog: View) -> tuple[Ints, Floats]:
+    """Bags of the latest watches, of the current video, and of the time of day with the viewer's `traits`."""
+    count = min(len(viewings), _HISTORY)
+    videos, weights = np.zeros(count + 2, np.int64), np.zeros(count + 2, np.float32)
+    videos[count], weights[count] = current, 2 * (current != 0)
+    for back in range(count):
+        viewing = viewings[len(viewings) - 1 - back]
+        videos[back] = viewing["video"]
+        if not viewing["flags"] & DISLIKED:
+            weights[back] = 0.6 + decay(now - viewing["ts"], 30 * 24 * HOUR) + 0.7**back
+    weights /= np.float32(np.sqrt(weights.sum() + 2))  # more of them weigh more in all
+    bags = video_bags(videos, catalog)
+    bags[-1, 0], weights[-1] = mix(4, now // (4 * HOUR) % 6), 1
+    for k in range(min(len(traits), LENGTH)):
+        bags[-1, 1 + k] = traits[k]
+    return bags, weights
 
 
 @kernel
@@ -92,7 +130,9 @@ def crosses(videos: Ints, viewings: Array, user: int, device: int, surface: int,
 
 
 @kernel
-def tower_bag(viewings: Array, searches: Ints, profile: Ints, device: int, current: int, catalog: View) -> Ints:
+def tower_bag(
+    viewings: Array, searches: Ints, profile: Ints, context: Ints, device: int, current: int, catalog: View
+) -> Ints:
     slots, content, bounds = catalog.slots, catalog.ints, TOWER_BOUNDS
     bag = np.zeros((1, bounds[-1]), np.int64)
     filled = 0
@@ -112,6 +152,7 @@ def tower_bag(viewings: Array, searches: Ints, profile: Ints, device: int, curre
     _fill(bag, bounds, np.int64(1), searches)  # type: ignore[arg-type]
     _fill_history(bag, bounds[2], viewings)
     _fill(bag, bounds, np.int64(4), profile)  # type: ignore[arg-type]
+    _fill(bag, bounds, np.int64(5), context)  # type: ignore[arg-type]
     bag[0, -1] = device
     return bag
 

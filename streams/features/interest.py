@@ -8,7 +8,7 @@ import numpy as np
 from models.arrays import Array, Floats, Ints, kernel
 from models.table import View, enter, find, index_keys, new_slots
 from streams.activity import DISLIKED
-from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
+from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, PUBLISHED, TAGS, UNDATED, WORDS, rarity
 from streams.together import FLOOR, MASS, NEIGHBOURS, SMOOTHING
 from streams.trends import EVERYTHING, FIRST, HALF_LIVES, HOUR, LAST, decay
 
@@ -24,7 +24,14 @@ POPULARITY = {
     "newness": 0.5,
     "duration": 0.0,
 }
-TOGETHER = {"together_recent": 1.0, "together_long": 0.5, "together_now": 0.5, "together_sources": 0.0}
+TOGETHER = {
+    "together_recent": 1.0,
+    "together_long": 0.5,
+    "together_now": 0.5,
+    "together_sources": 0.0,
+    "lift_recent": 0.0,
+    "lift_long": 0.0,
+}
 CONTENT_MATCH = {
     "channel_watches": 0.5,
     "channel_recency": 0.5,
@@ -38,12 +45,17 @@ CONTENT_MATCH = {
     "search_match": 2.0,
     "current_match": 1.0,
     "watched_recency": -2.0,
+    "rare_word": 0.5,
 }
 HABITS = {"user_watches": 0.0, "user_recency": 0.0, "user_popularity": 0.0, "user_newness": 0.0, "user_duration": 0.0}
-INTEREST = {**POPULARITY, **TOGETHER, **CONTENT_MATCH, **HABITS, "affinity": 1.0}
+NEWS = {"since_visit": 0.0, "watched_since_visit": 0.0, "since_arrival": 0.0, "watched_since_arrival": 0.0}
+INTEREST = {**POPULARITY, **TOGETHER, **CONTENT_MATCH, **HABITS, **NEWS, "affinity": 1.0, "match": 1.0}
 
 _POPULARITY, _TOGETHER, _CONTENT_MATCH, _HABITS = len(POPULARITY), len(TOGETHER), len(CONTENT_MATCH), len(HABITS)
+_NEWS = len(NEWS)
+_VISIT_GAP = 6 * HOUR
 _TREND_14D, _SINCE_FIRST_WATCH, _DURATION = 3, 5, 8
+_LIFT_SMOOTHING = 30
 _LONG, _RECENT, _COUNT, _RECENCY, _SEARCHED, _CURRENT = range(6)
 
 
@@ -101,10 +113,18 @@ def _weights(viewings: Array, now: int) -> Floats:
 
 
 @kernel
-def watched_together(videos: Ints, viewings: Array, weights: Floats, current: int, together: View) -> Floats:
+def watched_together(
+    videos: Ints, viewings: Array, weights: Floats, current: int, trends: View, together: View
+) -> Floats:
     slots, neighbours, strengths = together.slots, together.ints, together.floats
     places = index_keys(videos, 4 * len(videos))  # sparse, because most probes miss
     sums = np.zeros((len(videos), _TOGETHER), np.float32)
+    scarcity = np.zeros(len(videos), np.float32)  # 1 / the weight that chance would give a video in a short row
+    everything = find(trends.slots, EVERYTHING)
+    for i in range(len(videos) if everything >= 0 else 0):
+        row = find(trends.slots, videos[i])
+        watches = trends.floats[row, -1] if row >= 0 else 0.0
+        scarcity[i] = (trends.floats[everything, -1] + 1) / (watches + 1) / _LIFT_SMOOTHING
     count = len(viewings)
     for j in range(count + 1):
         row = find(slots, viewings[j]["video"] if j < count else current)
@@ -118,17 +138,20 @@ def watched_together(videos: Ints, viewings: Array, weights: Floats, current: in
                 break
             i = find(places, neighbours[row, k])
             if i >= 0:
-                share = (strengths[row, k] - strengths[row, FLOOR]) * scale
+                strength = max(strengths[row, k] - strengths[row, FLOOR], 0)
+                share, lift = strength * scale, np.log(np.float32(1 + strength * scarcity[i]))
                 sums[i, 0] += recent * share
                 sums[i, 1] += long * share
                 sums[i, 2] += is_latest * share
                 sums[i, 3] += 1
+                sums[i, 4] += recent * lift
+                sums[i, 5] += long * lift
     out = np.zeros((len(videos), _TOGETHER), np.float32)
     for i in range(len(videos)):
         first = find(places, videos[i])  # a slate may hold a video twice
         for column in range(_TOGETHER):
             if sums[first, column] > 0:
-                out[i, column] = np.log1p(sums[first, column]) / 2
+                out[i, column] = np.log1p(sums[first, column]) / 2 if column < 4 else sums[first, column]
     return out
 
 
@@ -167,7 +190,7 @@ def _taste(
 
 
 @kernel
-def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View) -> Floats:
+def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View, word_counts: Array) -> Floats:
     listed, content = catalog.slots, catalog.ints
     out = np.zeros((len(videos), _CONTENT_MATCH), np.float32)
     for i in range(len(videos)):
@@ -187,7 +210,11 @@ def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View) -> Fl
                 long += taste[at, _LONG]
                 recent += taste[at, _RECENT]
                 latest = max(latest, taste[at, _RECENCY])
-                searched += taste[at, _SEARCHED]
+                if at >= 0 and start != ATTRS:
+                    rare = rarity(word_counts, content[row, start + count - 1])
+                    searched += taste[at, _SEARCHED] * min(2 * rare, 1)
+                    if start == WORDS and taste[at, _COUNT]:  # as the parts of a series share
+                        out[i, 12] = max(out[i, 12], rare * rare * (0.4 + 2 * taste[at, _RECENT]))
                 shared += taste[at, _CURRENT]
             total += count
             out[i, column] = 2 * np.sqrt(long / max(count, 1))
@@ -218,6 +245,37 @@ def habits(viewings: Array, watches: int, now: int, catalog: View, trends: View)
 
 
 @kernel
+def news(videos: Ints, viewings: Array, now: int, trends: View) -> Floats:
+    """The share of a video's watches that came since the user's last visit, and since their first.
+
+    They have probably seen and passed over what was popular before.
+    """
+    out = np.zeros((len(videos), _NEWS), np.float32)
+    slots, times, counts = trends.slots, trends.ints, trends.floats
+    everything, visit = find(slots, EVERYTHING), len(viewings) - 1
+    while visit >= 0 and now - viewings[visit]["ts"] < _VISIT_GAP:
+        visit -= 1
+    if visit < 0 or everything < 0:
+        return out
+    for column, j in ((0, visit), (2, 0)):
+        gap = now - viewings[j]["ts"]
+        # A count with a half-life of about 0.7 of the gap stands for the count within it.
+        h = 0
+        while h < len(HALF_LIVES) - 2 and HALF_LIVES[h + 1] < 0.7 * gap:
+            h += 1
+        further = min(np.log(0.7 * gap / HALF_LIVES[h]) / np.log(HALF_LIVES[h + 1] / HALF_LIVES[h]), 1)
+        for i in range(len(videos)):
+            out[i, column] = np.log1p(gap / (24 * HOUR)) / 2
+            row = find(slots, videos[i])
+            if row >= 0:
+                idle = times[everything, LAST] - times[row, LAST]
+                short = counts[row, h] * decay(idle, HALF_LIVES[h])
+                long = counts[row, h + 1] * decay(idle, HALF_LIVES[h + 1])
+                out[i, column + 1] = np.log((short + further * (long - short) + 1) / (counts[row, -1] + 1)) / 2
+    return out
+
+
+@kernel
 def place(out: Floats, start: int, block: Floats) -> int:
     """Copy a block of columns into `out`; a single row is repeated. Returns where the next block goes."""
     for i in range(len(out)):
@@ -235,18 +293,21 @@ def interest(
     watches: int,
     now: int,
     affinity: Floats,
+    match: Floats,
     catalog: View,
+    word_counts: Array,
     trends: View,
     together: View,
 ) -> Floats:
     """[videos, len(INTEREST)]."""
-    out = np.empty((len(videos), _POPULARITY + _TOGETHER + _CONTENT_MATCH + _HABITS + 1), np.float32)
+    out = np.empty((len(videos), _POPULARITY + _TOGETHER + _CONTENT_MATCH + _HABITS + _NEWS + 2), np.float32)
     weights = _weights(viewings, now)
     slots, taste = _taste(viewings, weights, searches, current, now, catalog)
     at = place(out, np.int64(0), popularity(videos, now, catalog, trends))  # type: ignore[arg-type]
-    at = place(out, at, watched_together(videos, viewings, weights, current, together))
-    at = place(out, at, content_match(videos, slots, taste, catalog))
+    at = place(out, at, watched_together(videos, viewings, weights, current, trends, together))
+    at = place(out, at, content_match(videos, slots, taste, catalog, word_counts))
     at = place(out, at, habits(viewings, watches, now, catalog, trends).reshape(1, -1))
+    at = place(out, at, news(videos, viewings, now, trends))
     for i in range(len(videos)):
-        out[i, at] = 2 * affinity[i]
+        out[i, at], out[i, at + 1] = 2 * affinity[i], match[i]
     return out

@@ -1,19 +1,15 @@
-"""Features from what was shown and what came of it. Only the ranker uses them. NaN stands for missing."""
+"""Features from what this user was shown, and what came of it. Only the ranker uses them. NaN stands for missing."""
 
 import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
-from models.table import View, enter, find, mix, new_slots
+from models.table import View, enter, find, new_slots
 from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED
 from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, TAGS, WORDS
-from streams.effects import ENTITIES, OUTCOMES
+from streams.features.bags import length_key
 from streams.features.interest import place, recency
+from streams.trends import HOUR, decay
 
-_ENTITY_NAMES = ("surface", "video", "channel", "user", "user_surface", "video_surface")
-RATES = (
-    *(f"{entity}_{name}" for entity in _ENTITY_NAMES for name in ("click_effect", "seconds_effect", "certainty")),
-    *(f"{outcome}_rate" for outcome in ("click", "seconds", "like", "dislike")),
-)
 MOOD = (
     "tiles_shown",
     "tile_recency",
@@ -31,53 +27,23 @@ MOOD = (
     "dislikes",
 )
 _GROUPS = ("video", "length", "channel", "tags", "words", "attrs")
-EXPOSURE = (
+FAMILIARITY = (
     *(f"{group}_{name}" for group in _GROUPS for name in ("shown", "click_surplus", "approval")),
     "video_ignored",
     "shown_recency",
 )
-REACTIONS = (*RATES, *MOOD, *EXPOSURE)
+PATIENCE = (
+    *(f"{span}_seconds_surplus" for span in ("all", "surface", "hour", "day")),
+    "surface_share",
+    "unstarted_share",
+    "swiped_share",
+    "tried_share",
+)
+REACTIONS = (*MOOD, *PATIENCE, *FAMILIARITY)
 
-_RATES, _MOOD, _EXPOSURE = len(RATES), len(MOOD), len(EXPOSURE)
+_MOOD, _PATIENCE, _FAMILIARITY = len(MOOD), len(PATIENCE), len(FAMILIARITY)
 _VISIT_GAP = 1_800_000  # ms without an impression that end a visit
 _SHOWN, _SURPLUS, _APPROVAL, _IGNORED, _RECENCY = range(5)
-
-
-@kernel
-def length_key(duration: float) -> int:
-    """Videos within a factor of two in length share a key."""
-    return mix(7, int(np.log2(1 + duration)))
-
-
-@kernel
-def rates(entities: Ints, effects: View) -> Floats:
-    slots, floats = effects.slots, effects.floats
-    out = np.zeros((len(entities), _RATES), np.float32)
-    for i in range(len(entities)):
-        for e in range(ENTITIES):
-            row = find(slots, entities[i, e])
-            if row >= 0:
-                out[i, 3 * e] = floats[row, 0]
-                out[i, 3 * e + 1] = floats[row, 1]
-                out[i, 3 * e + 2] = floats[row, OUTCOMES]
-                for o in range(OUTCOMES):
-                    out[i, 3 * ENTITIES + o] += floats[row, o]
-    return out
-
-
-@kernel
-def _surpluses(tiles: Array, effects: View) -> Floats:
-    """Each tile's click less the chance that anybody would have clicked that video on that surface."""
-    slots, floats = effects.slots, effects.floats
-    surpluses = np.zeros(len(tiles), np.float32)
-    for j in range(len(tiles)):
-        logit = 0.0
-        for key in (tiles[j]["surface"], tiles[j]["video"]):
-            row = find(slots, key)
-            if row >= 0:
-                logit += floats[row, 0]
-        surpluses[j] = (tiles[j]["flags"] & CLICKED) - 1 / (1 + np.exp(-logit))
-    return surpluses
 
 
 @kernel
@@ -125,6 +91,28 @@ def mood(tiles: Array, surpluses: Floats, impressions: int, surface: int, now: i
 
 
 @kernel
+def patience(tiles: Array, expected: Floats, surface: int, now: int) -> Floats:
+    """How much longer than others the user stays, and how often they leave at once."""
+    sums, counts = np.zeros(_PATIENCE), np.full(_PATIENCE, 1.5)
+    for j in range(len(tiles)):
+        seconds, same = tiles[j]["seconds"], 1.0 * (tiles[j]["surface"] == surface)
+        sums[4] += same
+        counts[4] += 1
+        if not np.isnan(seconds):
+            age = now - tiles[j]["ts"]
+            for k, weight in enumerate((1.0, same, decay(age, HOUR), decay(age, 24 * HOUR))):
+                sums[k] += weight * (np.log1p(seconds) - expected[j])
+                counts[k] += weight
+            for k, bound in enumerate((0.0, 2.0, 5.0)):
+                sums[5 + k] += seconds <= bound
+                counts[5 + k] += 1
+    out = np.full((1, _PATIENCE), np.nan, np.float32)
+    for k in range(_PATIENCE if len(tiles) else 0):
+        out[0, k] = sums[k] / counts[k]
+    return out
+
+
+@kernel
 def _tallies(tiles: Array, surpluses: Floats, now: int, catalog: View) -> tuple[Ints, Floats]:
     """The user's reactions by video, length, channel, tag, title word and attribute."""
     listed, content, durations = catalog.slots, catalog.ints, catalog.floats
@@ -153,9 +141,9 @@ def _tallies(tiles: Array, surpluses: Floats, now: int, catalog: View) -> tuple[
 
 
 @kernel
-def exposure(videos: Ints, slots: Ints, tallies: Floats, catalog: View) -> Floats:
+def familiarity(videos: Ints, slots: Ints, tallies: Floats, catalog: View) -> Floats:
     listed, content, durations = catalog.slots, catalog.ints, catalog.floats
-    out = np.zeros((len(videos), _EXPOSURE), np.float32)
+    out = np.zeros((len(videos), _FAMILIARITY), np.float32)
     for i in range(len(videos)):
         row = find(listed, videos[i])
         if row < 0:
@@ -176,23 +164,16 @@ def exposure(videos: Ints, slots: Ints, tallies: Floats, catalog: View) -> Float
 
 
 @kernel
-def with_reactions(
-    interest: Floats,
-    videos: Ints,
-    entities: Ints,
-    tiles: Array,
-    impressions: int,
-    surface: int,
-    now: int,
-    catalog: View,
-    effects: View,
+def reactions(
+    videos: Ints, tiles: Array, expected: Floats, impressions: int, surface: int, now: int, catalog: View
 ) -> Floats:
-    """The interest features, followed by `REACTIONS`."""
-    out = np.empty((len(videos), interest.shape[1] + _RATES + _MOOD + _EXPOSURE), np.float32)
-    surpluses = _surpluses(tiles, effects)
+    """`expected` is from `tile_expectations`."""
+    surpluses = np.zeros(len(tiles), np.float32)
+    for j in range(len(tiles)):
+        surpluses[j] = (tiles[j]["flags"] & CLICKED) - expected[0, j]
+    out = np.empty((len(videos), _MOOD + _PATIENCE + _FAMILIARITY), np.float32)
     slots, tallies = _tallies(tiles, surpluses, now, catalog)
-    at = place(out, np.int64(0), interest)  # type: ignore[arg-type]
-    at = place(out, at, rates(entities, effects))
-    at = place(out, at, mood(tiles, surpluses, impressions, surface, now))
-    place(out, at, exposure(videos, slots, tallies, catalog))
+    at = place(out, np.int64(0), mood(tiles, surpluses, impressions, surface, now))  # type: ignore[arg-type]
+    at = place(out, at, patience(tiles, expected[1], surface, now))
+    place(out, at, familiarity(videos, slots, tallies, catalog))
     return out

@@ -1,0 +1,115 @@
+"""Features from the running outcome rates, and from who is shown what. Only the ranker uses them."""
+
+import numpy as np
+
+from models.arrays import Array, Floats, Ints, kernel
+from models.table import View, find
+from streams.catalog import DURATION
+from streams.effects import (
+    AUDIENCE,
+    AUDIENCE_NAMES,
+    GROUPS,
+    OUTCOME_NAMES,
+    OUTCOMES,
+    OWN_USER,
+    POSITION,
+    SETTING,
+    SHOWINGS,
+    STANDING,
+    USER_SURFACE,
+    VIDEO,
+    VIDEO_CHANNEL,
+    VIDEO_SURFACE,
+    group_sums,
+)
+from streams.features.interest import recency
+from streams.trends import EVERYTHING
+
+_CERTAIN = (OWN_USER, USER_SURFACE, VIDEO, VIDEO_CHANNEL, VIDEO_SURFACE)
+RATES = (
+    *(f"{outcome}_rate" for outcome in OUTCOME_NAMES),
+    *(f"{group}_{outcome}_effect" for group in GROUPS[:POSITION] for outcome in OUTCOME_NAMES[:2]),
+    *(f"{GROUPS[group]}_certainty" for group in _CERTAIN),
+    *(f"{side}_{outcome}_effect" for outcome in OUTCOME_NAMES[2:4] for side in ("user", "video")),
+)
+# What the site's own lists reveal: whom they show this video, and what they show this user.
+EXPOSURE = (
+    *(f"audience_{name}" for name in AUDIENCE_NAMES),
+    "showings",
+    "showing_recency",
+    "diet_standing",
+    "diet_showings",
+    "diet_setting",
+    "diet_length",
+    "length_from_diet",
+)
+_RATES, _EXPOSURE, _AUDIENCE = len(RATES), len(EXPOSURE), len(AUDIENCE_NAMES)
+
+
+@kernel
+def rates(viewer: Ints, videos: Ints, effects: View) -> Floats:
+    sums = group_sums(viewer, videos, effects)
+    out = np.zeros((len(videos), _RATES), np.float32)
+    for i in range(len(videos)):
+        for group in range(POSITION):
+            for o in range(OUTCOMES):
+                out[i, o] += sums[i, group, o]
+            out[i, OUTCOMES + 2 * group] = sums[i, group, 0]
+            out[i, OUTCOMES + 2 * group + 1] = sums[i, group, 1]
+            if group != SETTING:
+                out[i, -4 + (group >= VIDEO)] += sums[i, group, 2]
+                out[i, -2 + (group >= VIDEO)] += sums[i, group, 3]
+        for at, group in enumerate(_CERTAIN):
+            out[i, OUTCOMES + 2 * POSITION + at] = sums[i, group, OUTCOMES]
+    return out
+
+
+@kernel
+def tile_expectations(tiles: Array, effects: View, portraits: View) -> Floats:
+    """[2, tiles]: anybody's click chance and log(1 + seconds), for that video on that surface."""
+    expected = np.zeros((2, len(tiles)), np.float32)
+    for j in range(len(tiles)):
+        for key in (EVERYTHING, tiles[j]["surface"]):
+            row = find(effects.slots, key)
+            for o in range(2 if row >= 0 else 0):
+                expected[o, j] += effects.floats[row, o]
+        row = find(portraits.slots, tiles[j]["video"])
+        for o in range(2 if row >= 0 else 0):
+            expected[o, j] += portraits.floats[row, STANDING + o]
+        expected[0, j] = 1 / (1 + np.exp(-expected[0, j]))
+    return expected
+
+
+@kernel
+def _log_length(video: int, catalog: View) -> float:
+    row = find(catalog.slots, video)
+    return float(np.log1p(catalog.floats[row, DURATION])) if row >= 0 else 0.0
+
+
+@kernel
+def exposure(videos: Ints, tiles: Array, catalog: View, effects: View, portraits: View) -> Floats:
+    slots, floats = portraits.slots, portraits.floats
+    out = np.zeros((len(videos), _EXPOSURE), np.float32)
+    everything = find(slots, EVERYTHING)
+    diet = np.full(4, 0.0 if len(tiles) else np.nan)
+    for j in range(len(tiles)):
+        own, surface = find(slots, tiles[j]["video"]), find(effects.slots, tiles[j]["surface"])
+        if own >= 0:
+            diet[0] += floats[own, STANDING] / (len(tiles) + 1)
+            diet[1] += np.log1p(floats[own, SHOWINGS]) / len(tiles)
+        if surface >= 0:
+            diet[2] += effects.floats[surface, 0] / len(tiles)
+        diet[3] += _log_length(tiles[j]["video"], catalog) / len(tiles)
+    for i in range(len(videos)):
+        own = find(slots, videos[i])
+        if own >= 0 and everything >= 0:
+            count = floats[own, SHOWINGS]
+            for k in range(_AUDIENCE):
+                usual = floats[everything, AUDIENCE + k] / floats[everything, SHOWINGS]
+                out[i, k] = (floats[own, AUDIENCE + k] - count * usual) / (count + 3)
+            out[i, _AUDIENCE] = np.log1p(count)
+            out[i, _AUDIENCE + 1] = recency(portraits.ints[everything, 0] - portraits.ints[own, 0])
+        for k in range(len(diet)):
+            out[i, _AUDIENCE + 2 + k] = diet[k]
+        out[i, -1] = abs(diet[3] - _log_length(videos[i], catalog))
+    return out

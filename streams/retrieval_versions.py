@@ -1,0 +1,76 @@
+"""How the retrainer's work travels. A version is the candidate model and its index together."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+
+from streams.config import StreamConfig
+from streams.events import wall_clock
+from streams.feed import Place
+from streams.retrieval import Retrieval
+from streams.verdicts import Verdict
+from streams.versions import Header, Note, Versions, worth_keeping
+
+
+class RetrievalVersions:
+    def __init__(self, models: str | Path, config: StreamConfig, keep: int = 0) -> None:
+        self._versions, self._config, self._keep = Versions(models, "candidates", config), config, keep
+        self._number = 0
+        self._notes: dict[int, Note] = {}
+        self.header: Header | None = None  # of the version last fetched
+
+    @property
+    def latest(self) -> Note | None:
+        """As of the last fetch or publication, whether it passed or not."""
+        return self._notes[max(self._notes)] if self._notes else None
+
+    @property
+    def rejected(self) -> int:
+        return self.latest.rejected if self.latest else 0
+
+    def publish(
+        self, retrieval: Retrieval, place: Place, verdict: Verdict, obeyed: int = 0, needed: Collection[int] = ()
+    ) -> None:
+        """Of one that didn't pass, only the verdict is stored."""
+        self._look()
+        previous, rejected = max(self._passed(), default=0), self.rejected + (not verdict.passed)
+        self._number = number = self._number + 1 if self._number else self._versions.new_line()
+        if verdict.passed:
+            with self._versions.writing(number, "graph") as path:
+                retrieval.index.save_graph(path)
+            self._versions.write(number, "snapshot", retrieval.export(whole=True), place, retrieval.report())
+        _, watches, until = retrieval.tally.tolist()
+        self._notes[number] = Note(number, wall_clock(), place.offset, until, watches, obeyed, *verdict, rejected)
+        self._versions.note(self._notes[number])
+        self._versions.prune(number, {previous, *needed, *worth_keeping(self._notes.values(), self._keep)})
+
+    def fetch(self, upto: float = math.inf, pin: int | None = None) -> Retrieval | None:
+        """The pinned or else the latest version that has seen no record past offset `upto`, if it is not in use."""
+        self._look()
+        usable = [number for number in self._passed() if self._notes[number].offset <= upto]
+        number = pin if pin in usable else max(usable, default=None)
+        if number is None or (self.header and self.header.number == number):
+            return None
+        try:
+            self.header, retrieval = self.read(number)
+        except (FileNotFoundError, RuntimeError):
+            if number in self._versions.numbers()["note"]:
+                raise
+            return self.fetch(upto, pin)  # pruned while it was being read
+        return retrieval
+
+    def read(self, number: int) -> tuple[Header, Retrieval]:
+        header, arrays = self._versions.read(number, "snapshot")
+        retrieval = Retrieval(self._config)
+        retrieval.load(arrays)
+        with self._versions.reading(number, "graph") as path:
+            retrieval.index.load_graph(path)
+        return header, retrieval
+
+    def _passed(self) -> list[int]:
+        return [number for number, note in self._notes.items() if note.passed]
+
+    def _look(self) -> None:
+        """These notes never change, so they are read again only when there are others."""
+        if self._versions.numbers()["note"] != self._notes.keys():
+            self._notes = self._versions.notes()

@@ -1,0 +1,245 @@
+"""Bad models never reach serving, and bad data never reaches the models."""
+
+import numpy as np
+import pytest
+import torch
+
+from models.candidate import CandidateModel
+from models.index import Index
+from models.objectives import CLICK
+from serving.sources import gather
+from streams.config import StreamConfig
+from streams.control import Control, Order
+from streams.feed import Place
+from streams.knowledge import Knowledge
+from streams.learner import Learner
+from streams.memory_store import MemoryStore
+from streams.partition import Partition
+from streams.publishing import RankerFollower, RankerPublisher
+from streams.retrainer import Retrainer
+from streams.retrieval import Retrieval
+from streams.retrieval_versions import RetrievalVersions
+from streams.users import UserState
+from streams.verdicts import compare, not_finite
+from streams.versions import Note, Versions, worth_keeping
+from tests.logs import START, clubs, impression, in_time_order, simulated, watch
+from watchnext.simulator import DAY
+
+CONFIG = StreamConfig()
+
+
+def records_of(events):
+    partition = Partition(CONFIG, MemoryStore())
+    partition.apply(in_time_order(events), 2 * START)
+    partition.finish()
+    return partition.commit()
+
+
+class Loop:
+    """A learner that publishes, and an API's copy that follows it."""
+
+    def __init__(self, folder, records, control=None):
+        self.records, self.versions = records, Versions(folder, "ranker", CONFIG)
+        self.learner, self.served = Learner(Knowledge(CONFIG), gather), Knowledge(CONFIG)
+        self.publisher = RankerPublisher(folder, self.learner, DAY, control)
+        self.follower, self.at = RankerFollower(folder, self.served), self.publisher.place.offset
+
+    def run(self, count, checkpoint=False):
+        self.learner.consume(self.records[self.at : self.at + count])
+        self.at += count
+        self.publisher.publish(Place(self.at), checkpoint)
+        while update := self.follower.fetch():
+            update()
+        return self
+
+    def quality(self):
+        """Of the served weights, on the latest rows."""
+        placed = self.learner.exam.placements(self.served.weights, self.learner.exam.mark._replace(rows=0, watches=0))
+        return min(placed["click"].mean(), placed["next watch"].mean())
+
+    @property
+    def rejected(self):
+        return self.follower.header.report["models_rejected_total:ranker"]
+
+
+@pytest.fixture(scope="module")
+def records():
+    return records_of(simulated(3500, days=4))
+
+
+@pytest.fixture
+def loop(tmp_path, records):
+    loop = Loop(tmp_path, records)
+    for _ in range(4):
+        loop.run(2000, checkpoint=True)
+    assert loop.rejected == 0
+    return loop
+
+
+def scramble(module, scale):
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.copy_(torch.randn(parameter.shape, generator=torch.Generator().manual_seed(0)) * scale)
+
+
+def collapse(weights):
+    scramble(weights.blend._average, 0)
+    weights.blend._next.table.floats[:] = 0
+    weights.ranker._linear._weights[-1] = 50  # every click chance is 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda weights: scramble(weights.ranker._average, np.nan),
+        lambda weights: scramble(weights.ranker._network, np.nan),
+        lambda weights: scramble(weights.blend._average, np.inf),
+        lambda weights: scramble(weights.ranker._average, 0.3),
+        lambda weights: scramble(weights.blend._average, 1),
+        lambda weights: weights.ranker._linear._weights.__imul__(-30),
+        lambda weights: weights.ranker._linear._weights.__imul__(1000),
+        collapse,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_spoilt_weights_never_reach_serving_and_learning_recovers(loop, spoil):
+    good = loop.quality()
+    spoil(loop.learner.knowledge.weights)
+    loop.run(150)
+    assert loop.rejected == 1
+    assert not not_finite(loop.served.learned.export(whole=False))
+    assert loop.quality() > good - 0.05
+    examples = loop.served.weights.ranker.examples
+    loop.run(1000, checkpoint=True).run(1000)
+    assert (loop.rejected, loop.quality() > good - 0.05) == (1, True)
+    assert loop.served.weights.ranker.examples > examples
+    assert any(note.verdict.startswith("back to ranker-1.") for note in loop.versions.notes().values())
+
+
+def test_a_snapshot_is_judged_on_later_rows_even_if_it_went_bad_too_slowly_to_notice(loop):
+    loop.run(2000)
+    assert loop.versions.notes()[loop.follower.header.number - 1].passed
+    loop.learner.exam.clear()  # the predictions made at the time are then the spoilt weights' own
+    for network in (loop.learner.knowledge.weights.blend._average, loop.learner.knowledge.weights.blend._network):
+        network.direct.data -= 3
+    spoilt = loop.run(0, checkpoint=True).follower.header.number
+    loop.run(900)
+    assert loop.versions.notes()[spoilt].passed is False
+    assert loop.rejected == 1
+
+
+def test_a_model_that_follows_a_change_is_not_held_to_the_past():
+    high, low = np.full(100, 0.9), np.full(100, 0.3)
+    assert compare({"click": np.r_[low, high]}, {"click": np.r_[high, low]}).passed
+    assert not compare({"click": np.r_[low, low]}, {"click": np.r_[high, high]}).passed
+    assert compare({"click": low[:10]}, {"click": high[:10]}).passed
+
+
+def test_an_order_to_roll_back_is_carried_out_once(tmp_path, loop, records):
+    first = min(loop.versions.notes())
+    control = Control(orders=[Order("rollback", "ranker", first)])
+    loop.publisher.obey(control)
+    assert loop.publisher.due
+    old, new = (
+        weights.ranker.export(False)["linear/weights"]
+        for weights in (loop.follower.weights(first), loop.run(0).served.weights)
+    )
+    assert np.array_equal(old, new)
+    loop.run(1000, checkpoint=True)
+    restarted = Loop(tmp_path, records, control).run(0)
+    assert restarted.served.version == loop.served.version
+    assert not np.array_equal(restarted.served.weights.ranker.export(False)["linear/weights"], old)
+
+
+def test_versions_thin_out_with_age(monkeypatch):
+    notes = []
+    for minute in range(3 * 24 * 60):
+        now = minute * 60_000
+        monkeypatch.setattr("streams.versions.wall_clock", lambda now=now: now)
+        notes.append(Note(minute, now, 0, 0, 0, 0, None))
+        kept = worth_keeping(notes, DAY)
+        notes = [note for note in notes if note.number in kept]
+        ages = [minute - note.number for note in notes]
+        assert len(ages) <= 6 and max(ages) <= 24 * 60
+        assert minute < 720 or (max(ages) >= 720 and any(20 <= age <= 40 for age in ages))
+
+
+@pytest.fixture
+def retrainer():
+    retrainer, records = Retrainer(CONFIG, Retrieval(CONFIG)), records_of(clubs(14_000))
+    for start in range(0, 10_000, 2500):
+        retrainer.consume(records[start : start + 2500])
+        assert retrainer.retrain().passed
+    retrainer.consume(records[10_000:])
+    return retrainer
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "fault", "reason"),
+    [
+        (CandidateModel, "learn", lambda model, *_: scramble(model._tower, np.nan), "not finite"),
+        (CandidateModel, "learn", lambda model, *_: scramble(model._tower, 0), "next watch AUC 0.500"),
+        (Index, "search", lambda index, query, count: index._vectors.keys[:count], "index recall 0."),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_bad_candidate_model_or_index_is_not_published(
+    tmp_path, monkeypatch, retrainer, owner, method, fault, reason
+):
+    versions, good = RetrievalVersions(tmp_path, CONFIG), retrainer.retrieval
+    versions.publish(good, Place(1), compare({}, {}))
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, method, fault)
+        verdict = retrainer.retrain()
+    assert (verdict.passed, reason in verdict.text, retrainer.retrieval is good) == (False, True, True)
+    versions.publish(retrainer.retrieval, Place(2), verdict)
+    follower = RetrievalVersions(tmp_path, CONFIG)
+    assert (follower.fetch().version, follower.header.place.offset, follower.rejected) == (good.version, 1, 1)
+
+    retrainer.consume(records_of(clubs(2000)))
+    assert retrainer.retrain().passed
+
+
+def visits(start, stop, rate, surface="home", seed=0):
+    dice, events = np.random.default_rng([seed, start]), []
+    for n in range(start, stop):
+        name, user, videos = f"{surface}{n}", f"u{dice.integers(3000)}", [f"v{v}" for v in dice.choice(50, 4, False)]
+        events.append(impression(name, 10 * n, videos, user, context={"surface": surface}))
+        if dice.random() < rate:
+            events.append(watch(videos[0], 10 * n + 5, name, user, seconds=30))
+    return events
+
+
+def learned(events):
+    learner = Learner(Knowledge(CONFIG), gather)
+    learner.consume(records_of(events))
+    return learner
+
+
+def click_chance(learner):
+    knowledge, viewer = learner.knowledge, UserState().viewer("new", learner.now, {"surface": "home"})
+    keys = knowledge.catalog.keys
+    rows = knowledge.rows(viewer, keys, knowledge.interest(viewer, knowledge.taste(viewer), keys))
+    return knowledge.scores(rows).unplaced[:, CLICK].mean()
+
+
+def test_learning_pauses_while_watches_are_missing_and_goes_on_when_they_return():
+    before, outage = visits(0, 1500, 0.4), visits(1500, 3500, 0)
+    during = learned(before + outage)
+    assert during.report()["learning_paused:tracking"] == 1
+    assert during.skipped_rows > 0.99 * 4 * 2000
+    assert click_chance(during) > 0.85 * click_chance(learned(before))
+
+    after = learned(before + outage + visits(3500, 4500, 0.4))
+    assert after.report()["learning_paused:tracking"] == 0
+    assert after.skipped_rows < 4 * 2100
+
+    during.tracking.accept()
+    during.consume(records_of(visits(3500, 3600, 0)))
+    assert during.report()["learning_paused:tracking"] == 0
+
+
+def test_one_broken_surface_pauses_only_itself_and_a_quiet_new_one_pauses_nothing():
+    healthy = visits(0, 2000, 0.4) + visits(0, 1000, 0.4, "tv")
+    assert 4 * 900 < learned(healthy + visits(1000, 2000, 0, "tv")).skipped_rows < 4 * 1000
+    assert learned(healthy + visits(1000, 4000, 0.002, "footer") + visits(2000, 3000, 0.2)).skipped_rows == 0

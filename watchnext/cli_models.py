@@ -1,0 +1,159 @@
+"""`watchnext models`: what has been learned, and the operator's hand on it. It works through the models' folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from streams.errors import Refusal
+from watchnext.cli_options import Config, moment
+
+if TYPE_CHECKING:
+    from streams.control import Control
+    from streams.versions import Note
+
+app = typer.Typer(invoke_without_command=True)
+
+Data = Annotated[Path | None, Option(help="The embedded service's folder.", show_default="`models`, or watchnext-data")]
+Version = Annotated[str, Argument(help="As listed, such as ranker-1.42 or candidates-1.7.")]
+
+
+class _Stored:
+    def __init__(self, context: typer.Context, data: Path | None, config: Path | None) -> None:
+        from streams.control import MODELS, ControlFile
+        from streams.versions import Versions, label
+        from watchnext.settings import load_settings
+
+        before = context.parent.params if context.parent else {}  # the flags may also come before the command
+        data, config = data or before.get("data"), config or before.get("config")
+        settings = load_settings(config and Path(config), data=data, models="" if data else None)
+        location = settings.models_location
+        if "://" not in location and not Path(location, "ranker").is_dir():
+            raise Refusal(f"there are no models in {location}; give --data, or for a cluster WATCHNEXT_MODELS")
+        self.file = ControlFile(location)
+        self.versions = {
+            label(model, number): (model, note)
+            for model in MODELS
+            for number, note in Versions(location, model, settings).notes().items()
+        }
+
+    def find(self, version: str) -> tuple[str, int]:
+        if version not in self.versions:
+            raise Refusal(f"there is no version {version!r}; `watchnext models` lists those that are kept")
+        model, note = self.versions[version]
+        if note.passed is False:
+            raise Refusal(f"the gate rejected {version}: {note.verdict}")
+        return model, note.number
+
+    @contextmanager
+    def change(self, done: str) -> Iterator["Control"]:
+        control = self.file.read()
+        yield control
+        self.file.write(control)
+        print(done)
+
+
+def _time(ts: int) -> str:
+    return datetime.fromtimestamp(ts / 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if ts else ""
+
+
+def _gate(note: "Note") -> str:
+    return "not judged" if note.passed is None else f"{'passed' if note.passed else 'rejected'}: {note.verdict}"
+
+
+@app.callback()
+def show(context: typer.Context, data: Data = None, config: Config = None) -> None:
+    """List the stored versions; or pin one, roll back, pause and resume."""
+    if context.invoked_subcommand:
+        return
+    from rich.table import Column, Table
+
+    from watchnext.terminal import out
+
+    stored = _Stored(context, data, config)
+    control = stored.file.read()
+    names = [Column(name, no_wrap=True) for name in ("Version", "Learned until", "Examples")]
+    table = Table(*names, "Gate", box=None, pad_edge=False)
+    for name, (model, note) in stored.versions.items():
+        pinned = "pinned; " if control.pins.get(model) == note.number else ""
+        table.add_row(name, _time(note.learned_until), f"{note.examples:,}", pinned + _gate(note))
+    out.print(table)
+    out.print("Learning is paused." if control.paused else "Learning is on.")
+    for start, stop in control.skips:
+        out.print(f"Skipped: {_time(start)} to {_time(stop)}")
+
+
+@app.command()
+def pin(context: typer.Context, version: Version, data: Data = None, config: Config = None) -> None:
+    """Serve this version until `unpin`. Learning and the video statistics go on."""
+    stored = _Stored(context, data, config)
+    model, number = stored.find(version)
+    with stored.change(f"{version} is pinned.") as control:
+        control.pins[model] = number
+
+
+@app.command()
+def unpin(context: typer.Context, data: Data = None, config: Config = None) -> None:
+    """Serve the latest versions again."""
+    with _Stored(context, data, config).change("Nothing is pinned.") as control:
+        control.pins.clear()
+
+
+@app.command()
+def rollback(context: typer.Context, version: Version, data: Data = None, config: Config = None) -> None:
+    """Serve this version's weights, and learn on from them with the events to come."""
+    from streams.control import Order
+
+    stored = _Stored(context, data, config)
+    model, number = stored.find(version)
+    with stored.change(f"Learning goes back to {version}, under a new number.") as control:
+        control.orders.append(Order("rollback", model, number))
+        control.pins.pop(model, None)
+
+
+@app.command()
+def pause(context: typer.Context, data: Data = None, config: Config = None) -> None:
+    """Stop learning from outcomes until `resume`. Lists, user state and trends go on."""
+    with _Stored(context, data, config).change("Learning is paused.") as control:
+        control.paused = True
+
+
+@app.command()
+def resume(
+    context: typer.Context,
+    version: Annotated[
+        str | None, Option("--from", help="Go back to this ranker checkpoint, and learn the events since again.")
+    ] = None,
+    skip: Annotated[
+        tuple[str, str] | None, Option(metavar="START END", help="Learn nothing from between these event times.")
+    ] = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Learn again. Where missing watches have paused learning, this says that they are truly missing."""
+    from streams.control import Order
+
+    stored = _Stored(context, data, config)
+    with stored.change("Learning is on" + (f", from {version}." if version else ".")) as control:
+        if skip:
+            start, stop = (moment(text, "--skip") for text in skip)
+            if start >= stop:
+                raise Refusal("--skip needs its start before its end")
+            control.skips.append((start, stop))
+        if version:
+            model, number = stored.find(version)
+            learned = stored.versions[version][1].learned_until
+            if model != "ranker":
+                raise Refusal("--from takes a ranker's version; use `rollback` for the candidate model")
+            if skip and learned >= start:
+                raise Refusal(
+                    f"{version} has learned until {_time(learned)}, past the start of --skip; take an earlier one"
+                )
+            control.orders.append(Order("rewind", model, number))
+        elif not (control.paused or skip):
+            control.orders.append(Order("accept"))
+        control.paused = False
