@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from models.arrays import Arrays, Floats
 
 _Values = TypeVar("_Values", Tensor, Floats)
-_AVERAGED_STEPS = 50
+_AVERAGED_STEPS = 100
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def gradient_of(tensor: Tensor) -> Floats:
 
 def follow(average: nn.Module, latest: nn.Module, batches: float, fullness: float = 1.0) -> None:
     """Move a running average of the weights, which is steadier than the latest step. It starts short."""
-    share = min(fullness, 1) / min(1 + batches / 8, _AVERAGED_STEPS)
+    share = min(fullness, 1) / min(1 + batches / 4, _AVERAGED_STEPS)
     with torch.no_grad():
         for own, other in zip(average.parameters(), latest.parameters(), strict=True):
             own.lerp_(other, share)
@@ -79,17 +79,17 @@ class Perceptron(Network):
 
 
 class Optimiser:
-    """Fused Adam over a network."""
+    """Fused AdamW over a network."""
 
-    def __init__(self, network: nn.Module, rate: float) -> None:
+    def __init__(self, network: nn.Module, rate: float, decay: float = 0.0) -> None:
         self._parameters = list(network.parameters())
-        self._rate = rate
+        self._rate, self._decay = rate, decay
         self._saved: Arrays = {}
 
     @cached_property
-    def _adam(self) -> torch.optim.Adam:
+    def _adam(self) -> torch.optim.AdamW:
         # Made on first use: it imports much of torch, which a process that only serves can do without.
-        adam = torch.optim.Adam(self._parameters, lr=self._rate, fused=True)
+        adam = torch.optim.AdamW(self._parameters, lr=self._rate, weight_decay=self._decay, fused=True)
         for name, array in self._saved.items():
             index, field = name.split("/")
             adam.state[self._parameters[int(index)]][field] = torch.tensor(array)

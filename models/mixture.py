@@ -29,7 +29,7 @@ class Mixture(Network):
             torch.randn(outputs, config.expert_width, config.tower_width) / config.expert_width**0.5
         )
         self.tower_bias = nn.Parameter(torch.zeros(outputs, 1, config.tower_width))
-        self.head = nn.Parameter(torch.zeros(outputs, config.tower_width, 1))
+        self.head = nn.Parameter(torch.randn(outputs, config.tower_width, 1) / config.tower_width**0.5)
         self.position = nn.Embedding(POSITIONS + 1, _POSITION_WIDTH)
         self.position_device = nn.Linear(size, _POSITION_WIDTH)
         self.position_head = nn.Linear(_POSITION_WIDTH, ENGAGEMENT, bias=False)

@@ -29,10 +29,11 @@ def log_loss(labels: Array, chances: Array) -> float:
     return float(-np.log(np.where(labels > 0, chances, 1 - chances)).mean())
 
 
-def ndcg(labels: Array, scores: Array, slates: Array, depth: int = 10) -> Array:
+def ndcg(labels: Array, scores: Array, slates: Array, depth: int = 10, pooled: bool = False) -> Array:
     """NDCG of each slate that has a click and more than one row. Slates are numbered from 0, rows in slate order.
 
-    Tied rows share their discounts, so the logged order earns nothing.
+    Tied rows share their discounts, so the logged order earns nothing. With `pooled`, all slates share one ideal,
+    so that weights on the labels don't cancel out.
     """
     sizes = np.bincount(slates)
     ranks = np.arange(len(slates)) - (np.cumsum(sizes) - sizes)[slates]
@@ -43,5 +44,5 @@ def ndcg(labels: Array, scores: Array, slates: Array, depth: int = 10) -> Array:
     gained = np.bincount(slates, labels[order] * shared)
     ideal = np.bincount(slates, labels[np.lexsort((-labels, slates))] * discounts)
     counted = (ideal > 0) & (sizes > 1)
-    values: Array = gained[counted] / ideal[counted]
+    values: Array = gained[counted] / (ideal[counted].mean() if pooled and counted.any() else ideal[counted])
     return values

@@ -21,6 +21,7 @@ from models.table import mix
 from models.wide import Wide
 
 _DROP_RATE = 0.1  # of experts at the gates, and of positions
+_WEIGHT_DECAY = 0.4
 # By position, what the linear path takes: that there is one, and its logarithm. They are large, so that the bulk of
 # the position effect is learned before a video can get the credit; the tower learns the rest.
 _DEPTHS = np.array([(0, 0), *((8, 8 * np.log(position)) for position in range(1, POSITIONS + 1))], np.float32)
@@ -77,7 +78,7 @@ class Ranker(Composite):
             fields = len(layout.viewer_bounds) - 1, len(layout.video_bounds) - 1
             self._network = Mixture(config, self._quantiles.outputs, len(self.objectives.names), *fields)
         self._average = copy.deepcopy(self._network).requires_grad_(False)
-        self._optimiser = Optimiser(self._network, config.learning_rate)
+        self._optimiser = Optimiser(self._network, config.learning_rate, _WEIGHT_DECAY)
         self.tally = np.zeros(2, np.int64)
 
     @property

@@ -11,7 +11,7 @@ from streams.activity import VIEWINGS
 from streams.records import Viewer
 from streams.trends import HOUR, decay
 
-NEIGHBOURS = 128  # per video: keys in the ints and weights in the floats, then the columns below
+NEIGHBOURS = 192  # per video: keys in the ints and weights in the floats, then the columns below
 _LAST = NEIGHBOURS  # int: when the row last decayed
 MASS, FLOOR = NEIGHBOURS, NEIGHBOURS + 1  # floats: all weight ever added; how much of a weight may be inherited
 SMOOTHING = 10.0

@@ -67,6 +67,10 @@ class Trends(Composite):
         if self.watches % _RANK_EVERY == 0:
             self._rank()
 
+    def levels(self, videos: Ints) -> Floats:
+        """Counts with a half-life of 3 days."""
+        return _levels(self.table.view, videos, 2)
+
     def leaders(self) -> Ints:
         """The most watched videos and the very latest, with repeats and zeros."""
         return np.concatenate([self._leaders.ravel(), self._unranked])

@@ -4,14 +4,26 @@ import json
 
 import numpy as np
 
+from streams.config import StreamConfig
 from streams.events import normalise, validate
+from streams.memory_store import MemoryStore
+from streams.partition import Partition
+from watchnext.replay import Replay
+from watchnext.scoring import Scoring
 from watchnext.simulator import DAY, World
 
 START = 1_700_000_000_000
 
 
-def parse(raw, arrival=2 * START):
-    return validate(normalise(raw), arrival, {})
+def parse(raw, arrival=2 * START, actions=None):
+    return validate(normalise(raw), arrival, actions or {})
+
+
+def replayed(events, config=None):
+    replay = Replay(config := config or StreamConfig(), Scoring(2**61))
+    for event in events:
+        replay.apply(parse(event, actions=config.feedback_names))
+    return replay
 
 
 def at(seconds):
@@ -40,6 +52,13 @@ def clubs(count):
 
 def in_time_order(events):
     return sorted(map(parse, events), key=lambda event: event.ts)
+
+
+def records_of(events):
+    partition = Partition(StreamConfig(), MemoryStore())
+    partition.apply(in_time_order(events), 2 * START)
+    partition.finish()
+    return partition.commit()
 
 
 def write(path, events):

@@ -13,8 +13,6 @@ from streams.control import Control, Order
 from streams.feed import Place
 from streams.knowledge import Knowledge
 from streams.learner import Learner
-from streams.memory_store import MemoryStore
-from streams.partition import Partition
 from streams.publishing import RankerFollower, RankerPublisher
 from streams.retrainer import Retrainer
 from streams.retrieval import Retrieval
@@ -22,17 +20,10 @@ from streams.retrieval_versions import RetrievalVersions
 from streams.users import UserState
 from streams.verdicts import compare, not_finite
 from streams.versions import Note, Versions, worth_keeping
-from tests.logs import START, clubs, impression, in_time_order, simulated, watch
+from tests.logs import clubs, impression, records_of, simulated, watch
 from watchnext.simulator import DAY
 
 CONFIG = StreamConfig()
-
-
-def records_of(events):
-    partition = Partition(CONFIG, MemoryStore())
-    partition.apply(in_time_order(events), 2 * START)
-    partition.finish()
-    return partition.commit()
 
 
 class Loop:

@@ -26,19 +26,12 @@ from streams.users import UserState
 from streams.verdicts import Verdict, not_finite
 from streams.versions import Versions
 from streams.worker import impression_key
-from tests.logs import START, at, clubs, impression, in_time_order, parse, simulated, watch
+from tests.logs import START, at, clubs, impression, in_time_order, parse, replayed, simulated, watch
 from watchnext.replay import Replay
 from watchnext.scoring import Scoring
 from watchnext.simulator import DAY, World
 
 CONFIG, PASSED = StreamConfig(), Verdict(True, "")
-
-
-def replayed(events, config=CONFIG):
-    replay = Replay(config, Scoring(2**61))
-    for event in events:
-        replay.apply(parse(event))
-    return replay
 
 
 def listed(replay, user, count, now=START + DAY):
@@ -100,7 +93,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
 @pytest.fixture(scope="module")
 def records():
     partition = Partition(CONFIG, MemoryStore())
-    partition.apply(map(parse, simulated(500)), 2 * START)
+    partition.apply(map(parse, replayed, simulated(500)), 2 * START)
     return partition.commit()
 
 

@@ -123,6 +123,9 @@ def replay(
     recommendations: Annotated[
         Path | None, Option(help="Write a Parquet row with the top 100 before each watch.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(help="Write an HTML page that sets us beside trending and your order.")
+    ] = None,
     score_from: Annotated[str | None, Option(metavar="TS", help="Measures and files start at this time.")] = None,
     freeze_at: Annotated[str | None, Option(metavar="TS", help="The models stop learning at this time.")] = None,
     join_window: JoinWindow = None,
@@ -139,20 +142,36 @@ def replay(
     settings = load_settings(config, join_window=join_window, seed=seed)
     start = 0 if score_from is None else moment(score_from, "--score-from")
     freeze = None if freeze_at is None else moment(freeze_at, "--freeze-at")
-    _check_outputs([path for path in (predictions, recommendations) if path], data_files(files))
+    _check_outputs([path for path in (predictions, recommendations, report) if path], data_files(files))
     problems = terminal.Problems()
     log = terminal.read_log(files, encoding, settings.feedback_names, problems, live=False)
 
     from watchnext.replay import Replay
     from watchnext.scoring import Scoring
+    from watchnext.study import Study
     from watchnext.threads import use_one_thread
 
+    def replayed(scoring: Scoring, freeze: int | None, description: str) -> Replay:
+        with scoring, terminal.progress_bar() as bar:
+            run = Replay(settings, scoring, freeze)
+            run.partition.note(problems.count, {})
+            run.run(bar.track(log, log.count, description=description))
+        return run
+
     use_one_thread()
-    with Scoring(start, predictions, recommendations) as scoring, terminal.progress_bar() as bar:
-        run = Replay(settings, scoring, freeze)
-        run.partition.note(problems.count, {})
-        run.run(bar.track(log, log.count, description="Replaying"))
-    terminal.print_table(run.summary(time.monotonic() - began))
+    scoring = (Study if report else Scoring)(start, predictions, recommendations)
+    summary = replayed(scoring, freeze, "Replaying").summary(time.monotonic() - began)
+    terminal.print_table(summary)
+    if report and isinstance(scoring, Study):
+        from watchnext.report import render
+
+        # The page sets an online run beside a frozen one, so the log is replayed again as the other of the two.
+        other, frozen_at = Study(start), max(start, log.time_at(1 / 3)) if freeze is None else freeze
+        again = replayed(other, frozen_at if freeze is None else None, "Replaying again, for the report")
+        if freeze is not None:
+            scoring, other, summary = other, scoring, again.summary(time.monotonic() - began)[:-1]
+        report.write_text(render(scoring, other, frozen_at, summary), "utf-8")
+        terminal.errors.print(f"The report is in {report}")
 
 
 @app.command()

@@ -47,11 +47,11 @@ class Replay:
             if after and after.watches > before.watches and self._scoring.wants_list():
                 # The learner has not seen the watch yet, so this is the list from just before it.
                 ranking = self.recommender.recommend(before, Ask(event.user, ts, ts), LIST_LENGTH)
-                self._scoring.listed(event, ranking.keys, self.recommender.directory)
+                self._scoring.listed(event, before, ranking, self.recommender)
         if scored and isinstance(event, Impression):
             for record in records:
                 if isinstance(record, Shown):
-                    self._scoring.shown(record.impression, event)
+                    self._scoring.shown(record, event, self.knowledge)
         self._learn(records)
 
     def summary(self, seconds: float) -> list[list[tuple[str, str, str]]]:

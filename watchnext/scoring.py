@@ -3,19 +3,21 @@
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from models.arrays import Floats, Ints
+from models.arrays import Array, Floats
 from models.objectives import CLICK, SECONDS
 from models.quality import auc, log_loss, ndcg
-from serving.directory import Directory
+from serving.recommender import Ranking, Recommender
 from streams.events import Impression, Watch
 from streams.keys import video_key
-from streams.knowledge import Scores
+from streams.knowledge import Knowledge, Scores
+from streams.records import Shown
+from streams.users import UserState
 
 LIST_LENGTH = 100
 _ALL_LISTS_UNTIL = 30_000  # without a file for them, lists are then made for every tenth watch only
@@ -67,8 +69,9 @@ class Scoring:
         self._p_click, self._relevance, self._expected, self._clicks, self._seconds = (array("f") for _ in range(5))
         self._watches = 0
         self._ranks = array("q")  # of each watched video in its list; LIST_LENGTH if absent
+        self._sampled = array("b")
 
-    def __enter__(self) -> "Scoring":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -76,9 +79,9 @@ class Scoring:
             if file:
                 file.close(keep=failure is None)
 
-    def shown(self, impression: int, event: Impression) -> None:
-        self._unpredicted[impression] = event
-        self._first_rows[impression] = len(self._clicks)
+    def shown(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
+        self._unpredicted[record.impression] = event
+        self._first_rows[record.impression] = len(self._clicks)
         self._sizes.append(len(event.videos))
         for labels in (self._clicks, self._seconds):
             labels.extend([0] * len(event.videos))
@@ -102,15 +105,20 @@ class Scoring:
             for row, label in enumerate(labels.tolist(), self._first_rows[impression] + place):
                 self._clicks[row], self._seconds[row] = label[CLICK], label[SECONDS]
 
+    @property
+    def sampled(self) -> bool:
+        return self._watches % 10 == 0
+
     def wants_list(self) -> bool:
         """Call it once for each scored viewing."""
         self._watches += 1
         if self._recommendations is not None:
             return True
-        return not self._sizes and (self._watches % 10 == 0 or self._watches <= _ALL_LISTS_UNTIL)
+        return not self._sizes and (self.sampled or self._watches <= _ALL_LISTS_UNTIL)
 
-    def listed(self, event: Watch, keys: Ints, directory: Directory) -> None:
-        videos, watched = keys.tolist(), video_key(event.video)
+    def listed(self, event: Watch, before: UserState, ranking: Ranking, recommender: Recommender) -> None:
+        videos, watched, directory = ranking.keys.tolist(), video_key(event.video), recommender.directory
+        self._sampled.append(self.sampled)
         self._ranks.append(videos.index(watched) if watched in videos else LIST_LENGTH)
         if self._recommendations:
             self._recommendations.add((event.id, event.user, event.ts, [directory[key].video for key in videos]))
@@ -121,7 +129,8 @@ class Scoring:
         clicks, seconds, chances = np.array(self._clicks), np.array(self._seconds), np.array(self._p_click)
         if len(clicks):
             rows = f"{len(clicks):,} shown videos"
-            measures["AUC"] = auc(clicks, chances), rows
+            if 0 < clicks.sum() < len(clicks):
+                measures["AUC"] = auc(clicks, chances), rows
             measures["Log loss"] = log_loss(clicks, chances), rows
             if clicks.any():
                 measures["Clicks, predicted / actual"] = chances.sum() / clicks.sum(), rows
@@ -131,9 +140,7 @@ class Scoring:
             gains = ndcg(clicks, np.array(self._relevance), np.repeat(np.arange(len(self._sizes)), self._sizes))
             if len(gains):
                 measures["NDCG@10"] = gains.mean(), f"{len(gains):,} slates with a click"
-        ranks = np.array(self._ranks)
-        if len(ranks) < self._watches:  # an even sample: every tenth, from the start too
-            ranks = np.concatenate([ranks[9:_ALL_LISTS_UNTIL:10], ranks[_ALL_LISTS_UNTIL:]])
+        ranks = np.array(self._ranks)[self._even_sample()]
         if len(ranks) and (self._recommendations or not self._sizes):  # shown slates decide what gets watched
             over = (
                 f"{len(ranks):,} watches"
@@ -142,3 +149,8 @@ class Scoring:
             )
             measures |= {f"Recall@{depth}": ((ranks < depth).mean(), over) for depth in (10, LIST_LENGTH)}
         return measures
+
+    def _even_sample(self) -> Array:
+        """Which lists count: all if every watch has one, and else every tenth, from the start too."""
+        chosen: Array = np.array(self._sampled, np.bool_) | (len(self._ranks) == self._watches)
+        return chosen

@@ -6,7 +6,7 @@ disliked. The player reports progress; some events come late, some twice, and so
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -16,9 +16,6 @@ from models.arrays import Array
 from watchnext.titles import CHANNEL_KINDS, TOPICS, subject, title
 
 DAY = 86_400_000
-ATTENTION = {"desktop": 0.5, "phone": 0.7, "tv": 0.9}  # a tile is looked at with chance position ** -this
-_TASTE_HALF_LIFE, _APPEAL_HALF_LIFE = 7, 2  # days
-_NEW_PER_DAY = 0.05  # of the first catalog
 _CLICKBAIT, _SEARCHING, _DELAYED, _REPEATED = 0.1, 0.1, 0.03, 0.02
 _VIDEO = np.dtype([("topic", int), ("quality", float), ("clickbait", bool), ("duration", float), ("published", int)])
 
@@ -28,6 +25,16 @@ Json = dict[str, Any]
 def _sigmoid(x: Array) -> Array:
     chances: Array = 1 / (1 + np.exp(-x))
     return chances
+
+
+@dataclass(frozen=True)
+class Nature:
+    """Half-lives are in days. A tile is looked at with chance position ** -attention."""
+
+    taste_half_life: float = 7
+    appeal_half_life: float = 2
+    new_per_day: float = 0.05  # of the first catalog
+    attention: dict[str, float] = field(default_factory=lambda: {"desktop": 0.5, "phone": 0.7, "tv": 0.9})
 
 
 @dataclass
@@ -49,17 +56,20 @@ class Visit(NamedTuple):
 class World:
     """`day` is how many milliseconds a day lasts, so that a demo can show days in minutes."""
 
-    def __init__(self, seed: int, start: int, users: int = 500, videos: int = 2000, day: int = DAY) -> None:
+    def __init__(
+        self, seed: int, start: int, users: int = 500, videos: int = 2000, day: int = DAY, nature: Nature | None = None
+    ) -> None:
+        self._nature = nature = nature or Nature()
         self._random = random = np.random.default_rng(seed)
-        self._day, self._between_uploads = day, day / (_NEW_PER_DAY * videos)
+        self._day, self._between_uploads = day, day / (nature.new_per_day * videos) if nature.new_per_day else np.inf
         self._next_upload = start + self._between_uploads
         self._outbox: list[tuple[float, int, Json]] = []
         self._serial = count()
         self._videos = np.zeros(videos, _VIDEO)
         self._numbers: dict[str, int] = {}
-        for age in np.sort(random.exponential(day / _NEW_PER_DAY, videos))[::-1]:
+        for age in np.sort(random.exponential(day / (nature.new_per_day or 0.01), videos))[::-1]:
             self._upload(start, start - int(age))
-        devices = random.choice(list(ATTENTION), users).tolist()
+        devices = random.choice(list(nature.attention), users).tolist()
         self._people = [_Person(random.normal(size=len(TOPICS)), device, start, []) for device in devices]
 
     @property
@@ -81,7 +91,7 @@ class World:
             self._next_upload += self._between_uploads
         number = int(random.integers(len(self._people)))
         person, user = self._people[number], f"viewer-{number}"
-        kept = 0.5 ** ((now - person.seen_at) / self._day / _TASTE_HALF_LIFE)
+        kept = 0.5 ** ((now - person.seen_at) / self._day / self._nature.taste_half_life)
         person.taste = kept * person.taste + np.sqrt(1 - kept**2) * random.normal(size=len(TOPICS))
         person.seen_at = now
         taste = person.taste.copy()
@@ -95,8 +105,7 @@ class World:
         """For every video: the chance of a click once it is looked at, and the mean share then watched."""
         videos = self.videos
         liking = visit.taste[videos["topic"]]
-        appeal = 0.5 ** (np.maximum(visit.now - videos["published"], 0) / self._day / _APPEAL_HALF_LIFE)
-        clicks = appeal * _sigmoid(1.5 * liking + 0.5 * videos["quality"] + 1.2 * videos["clickbait"] - 1)
+        clicks = self._appeal(visit) * _sigmoid(1.5 * liking + 0.5 * videos["quality"] + 1.2 * videos["clickbait"] - 1)
         clicks[visit.watched] *= 0.1
         return clicks, _sigmoid(0.8 * liking + 0.7 * videos["quality"] - 3 * videos["clickbait"] - 0.3).clip(0.01, 0.99)
 
@@ -128,6 +137,13 @@ class World:
                 {"user": visit.user, "video": videos[place], "impression": impression}, number, share, visit.now
             )
 
+    def browse(self, visit: Visit) -> None:
+        """The visitor finds a video that is new to them, through no list."""
+        pull = self._appeal(visit) * np.exp(2 * visit.taste[self.videos["topic"]] + self.videos["quality"])
+        pull[visit.watched] = 0
+        visit.watched.append(number := int(self._random.choice(len(pull), p=pull / pull.sum())))
+        self._post(visit.now, {"type": "watch", "ts": visit.now, "user": visit.user, "video": f"video-{number}"})
+
     def recent(self, latest: int, count: int) -> list[str]:
         """Some of the latest uploads, at random."""
         return [f"video-{n}" for n in self._random.choice(np.arange(len(self.videos))[-latest:], count, replace=False)]
@@ -139,8 +155,13 @@ class World:
             yield from self.due(now)
         yield from self.due(np.inf)
 
+    def _appeal(self, visit: Visit) -> Array:
+        days = np.maximum(visit.now - self.videos["published"], 0) / self._day
+        appeal: Array = 0.5 ** (days / self._nature.appeal_half_life)
+        return appeal
+
     def _looked(self, visit: Visit, length: int) -> Array:
-        looked: Array = np.arange(1, length + 1) ** -ATTENTION[visit.device]
+        looked: Array = np.arange(1, length + 1) ** -self._nature.attention[visit.device]
         return looked
 
     def _after(self, ts: int, seconds: float) -> int:

@@ -44,6 +44,20 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: The learner has no room for some shown videos}
+      - alert: WatchnextWatchesMissing
+        expr: max(watchnext_learning_paused{cause="tracking"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: Impressions come without watches and are not learned}
+      - alert: WatchnextHeldByOperator
+        expr: max(watchnext_learning_paused{cause="operator"} or watchnext_model_pinned) == 1
+        for: 1d
+        labels: {severity: info}
+        annotations: {summary: Learning has been paused or a version pinned for a day}
+      - alert: WatchnextModelRejected
+        expr: max by (model) (increase(watchnext_models_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: The gate threw out a new model}
       - alert: WatchnextMiscalibrated
         expr: max(abs(watchnext_rolling_calibration{objective="click"} - 1)) > 0.2
         for: 30m
@@ -53,11 +67,6 @@ groups:
         expr: max by (signal) (increase(watchnext_drift_alarms_total[15m])) > 0
         labels: {severity: info}
         annotations: {summary: Clicks have changed suddenly}
-      - alert: WatchnextLowIndexRecall
-        expr: min(watchnext_index_recall) < 0.8
-        for: 30m
-        labels: {severity: warning}
-        annotations: {summary: The index misses many of the nearest videos}
       - alert: WatchnextSlowLists
         expr: >
           histogram_quantile(0.99, sum by (le) (rate(watchnext_request_seconds_bucket{route=~"recommendations.*"}[5m]))) > 0.1

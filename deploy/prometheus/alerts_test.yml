@@ -107,16 +107,6 @@ tests:
             exp_annotations: {summary: Clicks have changed suddenly}
   - interval: 1m
     input_series:
-      - {series: 'watchnext_index_recall', values: '0.95x39 0.6x50'}
-    alert_rule_test:
-      - {eval_time: 39m, alertname: WatchnextLowIndexRecall, exp_alerts: []}
-      - eval_time: 80m
-        alertname: WatchnextLowIndexRecall
-        exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: The index misses many of the nearest videos}
-  - interval: 1m
-    input_series:
       - {series: 'watchnext_request_seconds_bucket{route="recommendations", le="0.01"}', values: '0+100x29 2900x60'}
       - {series: 'watchnext_request_seconds_bucket{route="recommendations", le="1"}', values: '0+100x90'}
       - {series: 'watchnext_request_seconds_bucket{route="recommendations", le="+Inf"}', values: '0+100x90'}
@@ -127,3 +117,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: Lists take over 100 ms at p99}
+  - interval: 1m
+    input_series:
+      - {series: 'watchnext_learning_paused{cause="tracking"}', values: '0x29 1x60'}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: WatchnextWatchesMissing, exp_alerts: []}
+      - eval_time: 35m
+        alertname: WatchnextWatchesMissing
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Impressions come without watches and are not learned}
+  - interval: 1m
+    input_series:
+      - {series: 'watchnext_model_pinned{model="ranker"}', values: '1x1500'}
+    alert_rule_test:
+      - {eval_time: 23h, alertname: WatchnextHeldByOperator, exp_alerts: []}
+      - eval_time: 25h
+        alertname: WatchnextHeldByOperator
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations: {summary: Learning has been paused or a version pinned for a day}
+  - interval: 1m
+    input_series:
+      - {series: 'watchnext_models_rejected_total{model="ranker"}', values: '0x29 1x60'}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: WatchnextModelRejected, exp_alerts: []}
+      - eval_time: 35m
+        alertname: WatchnextModelRejected
+        exp_alerts:
+          - exp_labels: {model: ranker, severity: warning}
+            exp_annotations: {summary: The gate threw out a new model}

@@ -79,6 +79,12 @@ class Log:
         decode = msgpack.Decoder(Event).decode
         return (decode(event) for (event,) in self._db.execute("SELECT event FROM events ORDER BY ts, rowid"))
 
+    def time_at(self, share: float) -> int:
+        """The time by which this share of the dated events has happened."""
+        dated = "FROM events WHERE ts >= 0"
+        query = f"SELECT ts {dated} ORDER BY ts LIMIT 1 OFFSET (SELECT CAST(count(*) * ? AS INT) {dated})"
+        return int((self._db.execute(query, (share,)).fetchone() or [0])[0])
+
     def _rows(self, path: Path, text: Any) -> Iterator[tuple[int, bytes]]:
         source, now = recognise(path.name.lower(), text), wall_clock()
         for line, row in source.rows:

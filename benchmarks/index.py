@@ -1,0 +1,123 @@
+"""The index's recall against exact search on trained vectors, beside faiss's LSH and exact search. Simulated.
+
+./run python -m benchmarks.index [--videos N ...]
+
+The retrainer trains on simulated watches and builds the index, as in the service. The queries are other users'
+vectors than those that it chose its `ef` by. Each search is one query on one thread.
+"""
+
+import argparse
+import time
+
+import faiss
+import numpy as np
+
+from benchmarks.runs import header, row
+from models.index import top
+from streams.activity import VIEWINGS, Viewing
+from streams.config import StreamConfig
+from streams.keys import video_key
+from streams.records import Listing, Watched
+from streams.retrainer import Retrainer
+from streams.retrieval import NEAREST, Retrieval
+from streams.users import UserState
+from tests.logs import START
+from watchnext.threads import use_one_thread
+
+_TOPICS, _WATCHES, _PER_USER, _QUERIES = 500, 200_000, 20, 200
+
+
+class Site:
+    """Videos have a topic, a channel and title words within it; users keep to three topics and favour the popular."""
+
+    def __init__(self, videos):
+        self.size, self.first, self._dice, self._now = videos, 0, np.random.default_rng(0), START
+        self.retrainer = Retrainer(config := StreamConfig(), Retrieval(config))
+        self._list(range(videos))
+
+    def churn(self, share):
+        """Hides the oldest videos and adds as many. Returns the new ones' keys."""
+        count = int(share * self.size)
+        for number in range(self.first, self.first + count):
+            self.retrainer.put(Listing(str(number), START, revision=2, hidden=True))
+        self.first += count
+        self._list(new := range(self.first + self.size - count, self.first + self.size))
+        return np.array([video_key(str(number)) for number in new])
+
+    def retrain(self):
+        self.retrainer.consume(watch for _ in range(_WATCHES // _PER_USER) for watch in self._user())
+        began, verdict = time.monotonic(), self.retrainer.retrain()
+        assert verdict.passed, verdict
+        return time.monotonic() - began
+
+    def queries(self):
+        retrieval, catalog = self.retrainer.retrieval, self.retrainer.catalog
+        return np.stack([retrieval.user_vector(self._user()[-1].viewer, catalog) for _ in range(_QUERIES)])
+
+    def _list(self, numbers):
+        draws = self._dice.zipf(1.5, (len(numbers), 4)) % (self.size // _TOPICS // 10, 50, 50, 5000)
+        for number, (channel, a, b, word) in zip(numbers, draws.tolist(), strict=True):
+            topic = number % _TOPICS
+            about = {
+                "channel": f"{topic}-{channel}",
+                "tags": [f"t{topic}"],
+                "title": f"{topic}x{a} {topic}x{b} w{word}",
+            }
+            self.retrainer.put(Listing(str(number), START, announced=True, **about))
+
+    def _user(self):
+        dice, state, watches = self._dice, UserState(), []
+        topics = dice.choice(dice.integers(_TOPICS, size=3), _PER_USER)
+        ranks = ((self.size // _TOPICS) ** dice.random(_PER_USER)).astype(int)  # Zipf's law, from the newest
+        name = str(dice.random())
+        for number in (self.first + self.size - _TOPICS * ranks + topics).tolist():
+            self._now += 1000
+            watches.append(Watched(state.viewer(name, self._now), video_key(str(number)), np.nan))
+            state.viewings += VIEWINGS.pack(Viewing(watches[-1].video, 0, self._now))
+        return watches
+
+
+def compare(site, label, seconds=None):
+    index, queries = site.retrainer.retrieval.index, site.queries()
+    vectors = index._vectors.floats[: len(index)]
+    exact, hashed = faiss.IndexFlatIP(vectors.shape[1]), faiss.IndexLSH(vectors.shape[1], 512, True, False)
+    exact.add(vectors)
+    hashed.add(vectors)
+    bars = exact.search(queries, NEAREST)[0][:, -1] - 1e-6  # an equally near video counts as found
+
+    def rescored(query):
+        rows = hashed.search(query[None], 10 * NEAREST)[1][0]
+        return rows[top(vectors[rows] @ query, NEAREST)]
+
+    searches = (
+        lambda query: index._vectors.find(index.search(query, NEAREST)),
+        lambda query: hashed.search(query[None], NEAREST)[1][0],
+        rescored,
+        lambda query: exact.search(query[None], NEAREST)[1][0],
+    )
+    cells = []
+    for search in searches:
+        began, found = time.perf_counter(), [search(query) for query in queries]
+        took = (time.perf_counter() - began) / len(queries)
+        recall = np.mean([vectors[rows] @ query >= bar for rows, query, bar in zip(found, queries, bars, strict=True)])
+        cells.append(f"{recall:.3f} in {1000 * took:.2f} ms")
+    row(f"{site.size:,}", label, f"{seconds:.0f} s" if seconds else "", index.ef, *cells)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--videos", type=int, nargs="+", default=[100_000, 1_000_000])
+    use_one_thread()
+    faiss.omp_set_num_threads(1)
+    header("Videos", "State", "Retraining", "ef", "watchnext", "faiss LSH", "LSH, 2,000 rescored", "faiss exact")
+    for videos in parser.parse_args().videos:
+        site = Site(videos)
+        compare(site, "trained", site.retrain())
+        site.retrainer.retrieval.add(site.churn(0.2), site.retrainer.catalog)
+        compare(site, "a fifth replaced, no retraining")
+        site.churn(0.3)
+        compare(site, "half replaced, retrained", site.retrain())
+
+
+if __name__ == "__main__":
+    main()

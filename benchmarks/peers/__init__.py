@@ -1,0 +1,1 @@
+"""Other recommenders and simple baselines, each predicting before it learns."""

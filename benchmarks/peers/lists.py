@@ -1,0 +1,106 @@
+"""Peers for the next watch. Each scores the whole catalog for a user, and then learns of the watch."""
+
+from collections import defaultdict
+
+import numpy as np
+
+DAY = 86_400_000
+
+
+class Trending:
+    """With an infinite half-life, the most popular."""
+
+    def __init__(self, videos, half_life=3 * DAY):
+        self._counts, self._half_life, self._start = np.zeros(videos), half_life, None
+
+    def scores(self, history):
+        return self._counts
+
+    def learn(self, user, history, video, ts):
+        self._start = ts if self._start is None else self._start
+        if (doublings := (ts - self._start) / self._half_life) > 100:
+            self._counts, self._start, doublings = self._counts * 2.0**-doublings, ts, 0
+        self._counts[video] += 2.0**doublings
+
+
+class Together:
+    """Counts of being watched within a few watches of each other, over each video's count to a power."""
+
+    def __init__(self, videos, reach=20, power=0.5):
+        self._pairs, self._counts = np.zeros((videos, videos), np.float32), np.zeros(videos)
+        self._reach, self._power = reach, power
+
+    def scores(self, history):
+        recent = history[-self._reach :]
+        weights = np.arange(len(recent), 0, -1) ** -0.5 / (self._counts[recent] + 1) ** self._power
+        return weights.astype(np.float32) @ self._pairs[recent] + 1e-9 * self._counts
+
+    def learn(self, user, history, video, ts):
+        recent = history[-self._reach :]
+        self._pairs[recent, video] += 1
+        self._pairs[video, recent] += 1
+        self._counts[video] += 1
+
+
+class Blended:
+    """A weighted sum of the two, each scaled to a sum of 1."""
+
+    def __init__(self, videos, together_share=0.5):
+        self._parts = (Trending(videos), 1 - together_share), (Together(videos), together_share)
+
+    def scores(self, history):
+        scored = [(part.scores(history), share) for part, share in self._parts if history or type(part) is Trending]
+        return sum(share * scores / (scores.sum() + 1e-30) for scores, share in scored)
+
+    def learn(self, *watch):
+        for part, _ in self._parts:
+            part.learn(*watch)
+
+
+class Als:
+    """implicit's ALS, retrained daily once `since` has come, with the live history folded in. Else the most popular."""
+
+    def __init__(self, videos, since, factors=16, alpha=5.0, regularization=50.0):
+        self._popular, self._since, self._watches, self._day = Trending(videos, np.inf), since, [], None
+        self._videos, self._settings, self._vectors = videos, (factors, regularization, alpha), None
+
+    def scores(self, history):
+        if self._vectors is None or not history:
+            return self._popular.scores(history)
+        seen, alpha = self._vectors[history], self._settings[2]
+        user = np.linalg.solve(self._gram + (alpha - 1) * seen.T @ seen, alpha * seen.sum(0))
+        return self._vectors @ user + 1e-9 * self._popular.scores(history)
+
+    def learn(self, user, history, video, ts):
+        self._popular.learn(user, history, video, ts)
+        self._watches.append((user, video))
+        if ts >= self._since - DAY and ts // DAY != self._day:
+            from implicit.cpu.als import AlternatingLeastSquares
+            from scipy.sparse import csr_matrix
+
+            self._day, (users, videos) = ts // DAY, np.array(self._watches).T
+            matrix = csr_matrix((np.ones(len(users)), (users, videos)), shape=(users.max() + 1, self._videos))
+            model = AlternatingLeastSquares(*self._settings, iterations=10, num_threads=1, random_state=0)
+            model.fit(matrix, show_progress=False)
+            self._vectors = model.item_factors
+            self._gram = self._vectors.T @ self._vectors + self._settings[1] * np.eye(self._settings[0])
+
+
+def recalls(make, watches, start, stop=np.inf):
+    """Over (user, video, ts) in time order, against all videos watched so far, less the user's own."""
+    users, videos, histories, ranks = {}, {}, defaultdict(list), []
+    peer = make(len({video for _, video, _ in watches}))
+    for name, video, ts in watches:
+        if ts >= stop:
+            break
+        known, user = len(videos), users.setdefault(name, len(users))
+        number, history = videos.setdefault(video, known), histories[user]
+        if ts >= start and (number == known or number in history):
+            ranks.append(np.inf)
+        elif ts >= start:
+            scores = peer.scores(history)[:known].copy()
+            scores[history] = -np.inf
+            ranks.append((scores > scores[number]).sum() + ((scores == scores[number]).sum() - 1) / 2)
+        peer.learn(user, history, number, ts)
+        history.append(number)
+    return {f"Recall@{depth}": np.mean(np.array(ranks) < depth) for depth in (10, 100)}

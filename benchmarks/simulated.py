@@ -1,0 +1,43 @@
+"""What can be measured only where the truth is known. All of it is simulated.
+
+./run python -m benchmarks.simulated
+"""
+
+import argparse
+
+import numpy as np
+
+from benchmarks import worlds
+from benchmarks.runs import header, in_parallel, row, spread
+
+EXPERIMENTS = {
+    "Biased log": (worlds.biased_log, 10_000),
+    "Biased log, no position tower": (worlds.biased_log, 10_000, {"ranker": {"position_tower": False}}),
+    "A fifth of the watches late": (worlds.late_watches, 20_000),
+    "No trends": (worlds.no_trends, 20_000, True),
+    "No trends, titles or tags": (worlds.no_trends, 20_000, False),
+}
+LOOP = {"days": 7, "visits_a_day": 1500, "users": 500, "videos": 2000}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    seeds = range(parser.parse_args().seeds)
+    jobs = [(experiment, seed, *rest) for experiment, *rest in EXPERIMENTS.values() for seed in seeds]
+    jobs += [(worlds.closed_loop, seed, policy, *LOOP.values()) for policy in worlds.POLICIES for seed in seeds]
+    results = in_parallel(jobs)
+
+    header("Experiment", "Measure", "Result")
+    for name in EXPERIMENTS:
+        runs = [next(results) for _ in seeds]
+        for measure in runs[0]:
+            row(name, measure, spread([run[measure] for run in runs], 3))
+    header("Closed loop", "Seconds per request", "watchnext's over it")
+    worth = {policy: np.array([next(results) for _ in seeds]) for policy in worlds.POLICIES}
+    for policy, seconds in worth.items():
+        row(policy, spread(seconds, 0), spread(worth["watchnext"] / seconds, 2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Follows a replay more closely than `Scoring`, for the report: with baselines, and by surface and kind of user."""
+
+from array import array
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Array
+from serving.recommender import Ranking, Recommender
+from serving.rules import allowed
+from streams.activity import unpack_keys
+from streams.events import Impression, Watch
+from streams.keys import video_key
+from streams.knowledge import Knowledge
+from streams.records import Shown
+from streams.users import UserState
+from watchnext.scoring import LIST_LENGTH, Scoring
+
+_SURFACES = 1000  # later ones are counted together
+
+
+class ShownRows(NamedTuple):
+    slate: Array
+    ts: Array
+    surface: Array  # into `Study.surfaces`
+    new_user: Array
+    position: Array
+    trend: Array
+    p_click: Array
+    relevance: Array
+    click: Array
+
+    def where(self, mask: Array) -> "ShownRows":
+        rows = ShownRows(*(column[mask] for column in self))
+        return rows._replace(slate=np.unique(rows.slate, return_inverse=True)[1])
+
+
+class Lists(NamedTuple):
+    """One row per watch. A rank is LIST_LENGTH if the video was absent."""
+
+    ts: Array
+    new_user: Array
+    trending_rank: Array
+    rank: Array
+
+    def where(self, mask: Array) -> "Lists":
+        return Lists(*(column[mask] for column in self))
+
+
+class Study(Scoring):
+    def __init__(self, start: int, predictions: Path | None = None, recommendations: Path | None = None) -> None:
+        super().__init__(start, predictions, recommendations)
+        self.surfaces: dict[str, int] = {}
+        self.found: Counter[str] = Counter()  # watches by the source that had their video
+        self.found_alone: Counter[str] = Counter()
+        self._slates, self._trends, self._lists = array("q"), array("f"), array("q")
+
+    def shown(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
+        super().shown(record, event, knowledge)
+        name = (event.context or {}).get("surface")
+        name = "(none)" if name is None else str(name)
+        if name not in self.surfaces and len(self.surfaces) >= _SURFACES:
+            name = "(others)"
+        surface, viewer = self.surfaces.setdefault(name, len(self.surfaces)), record.viewer
+        self._slates.extend([viewer.now, surface, not (viewer.impressions or viewer.watches), record.first_position])
+        self._trends.extend(knowledge.learned.trends.levels(unpack_keys(record.videos).copy()).tolist())
+
+    def wants_list(self) -> bool:
+        return super().wants_list() or self.sampled
+
+    def listed(self, event: Watch, before: UserState, ranking: Ranking, recommender: Recommender) -> None:
+        super().listed(event, before, ranking, recommender)
+        knowledge, ts, watched = recommender.knowledge, event.ts or 0, video_key(event.video)
+        trends = knowledge.learned.trends
+        keys = allowed(knowledge, trends.leaders(), before.viewings, np.zeros(0, np.int64), ts)
+        places = np.flatnonzero(keys[np.argsort(-trends.levels(keys), kind="stable")][:LIST_LENGTH] == watched)
+        self._lists.extend([ts, not before.watches, places[0] if len(places) else LIST_LENGTH])
+        sources = {name: int(watched in found) for name, found in (ranking.sources or {}).items()}
+        self.found.update(sources | {"any": max(sources.values())})
+        self.found_alone.update(sources if sum(sources.values()) == 1 else {})
+
+    @property
+    def listed_watches(self) -> int:
+        return len(self._ranks)
+
+    def rows(self) -> ShownRows:
+        sizes = np.array(self._sizes, np.int64)
+        slate = np.repeat(np.arange(len(sizes)), sizes)
+        ts, surface, new_user, first = np.array(self._slates, np.int64).reshape(-1, 4)[slate].T
+        position = first + np.arange(len(slate)) - (np.cumsum(sizes) - sizes)[slate]
+        trend, p_click, relevance, click = map(np.array, (self._trends, self._p_click, self._relevance, self._clicks))
+        return ShownRows(slate, ts, surface, new_user > 0, position, trend, p_click, relevance, click)
+
+    def lists(self) -> Lists:
+        ts, new_user, trending_rank = np.array(self._lists, np.int64).reshape(-1, 3).T
+        return Lists(ts, new_user > 0, trending_rank, np.array(self._ranks)).where(self._even_sample())
