@@ -15,13 +15,14 @@ from models.embeddings import Embeddings
 from models.leanings import Leanings
 from models.linear import Linear
 from models.mixture import POSITIONS, Mixture
-from models.objectives import ENGAGEMENT, Objectives
+from models.objectives import CLICK, ENGAGEMENT, Objectives, sigmoid
 from models.quantiles import Quantiles
 from models.table import mix
 from models.wide import Wide
 
 _DROP_RATE = 0.1  # of experts at the gates, and of positions
 _WEIGHT_DECAY = 0.4
+_MOOD_VARIANCE = 1.0
 # By position, what the linear path takes: that there is one, and its logarithm. They are large, so that the bulk of
 # the position effect is learned before a video can get the credit; the tower learns the rest.
 _DEPTHS = np.array([(0, 0), *((8, 8 * np.log(position)) for position in range(1, POSITIONS + 1))], np.float32)
@@ -53,6 +54,14 @@ class Rows(NamedTuple):
     def take(self, rows: Ints | slice) -> "Rows":
         columns: list[Array] = [column[rows] for column in self[1:]]
         return Rows(self.viewers, *columns)
+
+
+def _shared_error(errors: Floats, logits: Floats, slate: Ints) -> Floats:
+    """What an unseen mood, common to a slate, explains of its errors. Twenty rows say little more of that than one."""
+    curvature = sigmoid(logits) * sigmoid(-logits)
+    moods = np.bincount(slate, errors) / (np.bincount(slate, curvature) + 1 / _MOOD_VARIANCE)
+    shared: Floats = (curvature * moods[slate]).astype(np.float32)
+    return shared
 
 
 class Ranker(Composite):
@@ -123,7 +132,10 @@ class Ranker(Composite):
             return unplaced, at(rows.positions) if rows.positions.any() else unplaced
 
     def learn(self, rows: Rows, labels: Floats, former: Floats) -> None:
-        """One step on loss(labels) - loss(former). `former` is NaN for a row that is trained for the first time."""
+        """One step on loss(labels) - loss(former). `former` is NaN for a row that is trained for the first time.
+
+        A corrected click must come with the rest of its slate.
+        """
         random = np.random.default_rng([self._seed, self.steps])
         count, first = len(labels), np.isnan(former[:, 0])
         self._quantiles.learn(rows.numbers[first], random)
@@ -138,6 +150,7 @@ class Ranker(Composite):
         placed, inputs = self._placed(self._network, rows, numbers, viewers, positions)
         logits = logits + placed
         gradient, curvature = self.objectives.derivatives(logits.detach().numpy(), plus, minus)
+        gradient[:, CLICK] -= _shared_error(gradient[:, CLICK], logits.detach().numpy()[:, CLICK], rows.slate)
         self._linear.learn(inputs, gradient, curvature)
         gradient *= self.objectives.loss_weights
         logits.backward(torch.tensor(gradient))  # type: ignore[no-untyped-call]

@@ -10,6 +10,7 @@ import numpy as np
 
 from models.arrays import Array, Arrays, Composite, Floats, Saved
 from models.monitor import Monitor
+from models.objectives import CLICK
 from models.ranker import Rows
 from streams.activity import TILES, unpack_keys
 from streams.config import milliseconds
@@ -162,12 +163,13 @@ class Learner(Composite):
             played = any_played(TILES.array(tiles))
             self._take_closed(self.tracking.observe(impression, slate.rows.viewers[0], played, slate.now))
         elif not slate.is_open and self._trusts(slate):
-            self._take(slate, slice(place, place + len(labels)))
+            clicked = slate.labels[place, CLICK] != labels[0, CLICK]
+            self._take(slate, slice(None) if clicked else slice(place, place + 1))
 
     def _take_closed(self, impressions: list[int]) -> None:
         for slate in filter(None, map(self._held.get, impressions)):
             if self._trusts(slate):
-                self._take(slate, slice(0, len(slate.labels)))
+                self._take(slate, slice(None))
             else:
                 self._tally[_SKIPPED] += len(slate.labels)
                 self._held.drop(slate.impression)  # or its corrections would be learned without it

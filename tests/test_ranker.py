@@ -17,8 +17,8 @@ def rows_of(numbers, positions=0):
     count = len(numbers)
     zeros = np.zeros((count, 1), np.int64)
     return Rows(
-        np.zeros((1, 2), np.int64),
-        zeros[:, 0].copy(),
+        np.zeros((count, 2), np.int64),
+        np.arange(count),
         zeros,
         zeros,
         np.float32(numbers)[:, None],
