@@ -3,7 +3,7 @@
 ./run python -m benchmarks.index [--videos N ...]
 
 The retrainer trains on simulated watches and builds the index, as in the service. The queries are other users'
-vectors than those that it chose its `ef` by. Each search is one query on one thread.
+vectors than those that it chose its `ef` by. Each search is one query on one thread. The first catalog is then churned.
 """
 
 import argparse
@@ -110,9 +110,11 @@ def main():
     use_one_thread()
     faiss.omp_set_num_threads(1)
     header("Videos", "State", "Retraining", "ef", "watchnext", "faiss LSH", "LSH, 2,000 rescored", "faiss exact")
-    for videos in parser.parse_args().videos:
+    for videos in (sizes := parser.parse_args().videos):
         site = Site(videos)
         compare(site, "trained", site.retrain())
+        if videos != sizes[0]:
+            continue
         site.retrainer.retrieval.add(site.churn(0.2), site.retrainer.catalog)
         compare(site, "a fifth replaced, no retraining")
         site.churn(0.3)

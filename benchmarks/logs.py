@@ -14,7 +14,7 @@ class Protocol(NamedTuple):
     tuned_from: int  # settings are chosen on the rows from here until the scored ones
     scored_from: int
     join_window: str
-    measures: tuple  # settings are chosen by the first
+    measures: tuple
 
 
 PROTOCOLS = {

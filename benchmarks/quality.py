@@ -2,7 +2,7 @@
 
 ./run python -m benchmarks.quality FOLDER
 
-Each peer takes the best of a few settings, chosen on the rows before the scored ones.
+For each measure, a peer takes the best of a few settings, chosen on the rows before the scored ones.
 """
 
 import argparse
@@ -30,8 +30,12 @@ LAMBDAMART = {"LightGBM LambdaMART": [partial(clicks.Trees, *size, True) for siz
 LIST_PEERS = {
     "Most popular": [partial(lists.Trending, half_life=np.inf)],
     "Trending": [partial(lists.Trending, half_life=days * lists.DAY) for days in (1, 3, 7)],
-    "Watched together": [partial(lists.Together, reach=reach, power=power) for reach in (5, 20) for power in (0.5, 1)],
-    "Trending and watched together": [partial(lists.Blended, together_share=share) for share in (0.3, 0.5, 0.7)],
+    "Watched together": [
+        partial(lists.Together, power=p, half_life=days * lists.DAY) for p in (0.5, 1) for days in (14, 60)
+    ],
+    "Trending and watched together": [
+        partial(lists.Blended, share=share, half_life=days * lists.DAY) for share in (0.25, 0.6) for days in (1, 2)
+    ],
     "implicit ALS": [partial(lists.Als, factors=factors, regularization=r) for factors in (4, 16) for r in (20, 100)],
 }
 
@@ -51,9 +55,12 @@ def run_peer(folder, name, peer):
             return clicks.measures(make, steps, start, stop)
         return lists.recalls(partial(make, since=start) if make.func is lists.Als else make, watches, start, stop)
 
-    first, settings = protocol.measures[0], peers_of(name)[peer]
-    best = max(settings, key=lambda make: measure(make, protocol.tuned_from, protocol.scored_from)[first])
-    return measure(best, protocol.scored_from)
+    tried = {make: measure(make, protocol.tuned_from, protocol.scored_from) for make in peers_of(name)[peer]}
+    best = {
+        m: (min if m == "Log loss" else max)(tried, key=lambda make, m=m: tried[make][m]) for m in protocol.measures
+    }
+    scored = {make: measure(make, protocol.scored_from) for make in set(best.values())}
+    return {name: scored[make][name] for name, make in best.items()}
 
 
 def run_ours(folder, name):

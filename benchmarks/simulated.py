@@ -11,13 +11,13 @@ from benchmarks import worlds
 from benchmarks.runs import header, in_parallel, row, spread
 
 EXPERIMENTS = {
-    "Biased log": (worlds.biased_log, 10_000),
-    "Biased log, no position tower": (worlds.biased_log, 10_000, {"ranker": {"position_tower": False}}),
+    "Biased log": (worlds.biased_log, 6000),
+    "Biased log, no position tower": (worlds.biased_log, 6000, {"ranker": {"position_tower": False}}),
     "A fifth of the watches late": (worlds.late_watches, 20_000),
     "No trends": (worlds.no_trends, 20_000, True),
     "No trends, titles or tags": (worlds.no_trends, 20_000, False),
 }
-LOOP = {"days": 7, "visits_a_day": 1500, "users": 500, "videos": 2000}
+LOOP = {"days": 5, "visits_a_day": 1500, "users": 500, "videos": 2000}
 
 
 def main():

@@ -54,7 +54,7 @@ _DRIFT_OF = np.where(np.isin(_GROUP_OF, (SETTING, USER_PROFILE, VIDEO_CONTENT, P
 
 # A video's portrait: its effects on clicks and seconds, decayed sums over those who were shown it, and the last time.
 STANDING, SECONDS_STANDING, SHOWINGS, AUDIENCE = range(4)
-AUDIENCE_NAMES = ("eagerness", "activity", "setting")
+AUDIENCE_NAMES = ("eagerness", "activity", "setting", "patience", "profile")
 _AUDIENCE_KEPT = 0.998
 
 
@@ -167,20 +167,22 @@ def _portray(portraits: View, own: Ints, effects: View, rows: Ints, first: bool,
     """`own` are the videos' rows and then the row of all showings."""
     floats = portraits.floats
     for i in range(len(rows)):
-        standing = seconds = eagerness = activity = setting = 0.0
+        standing = seconds = eagerness = activity = setting = patience = profile = 0.0
         for e in range(rows.shape[1]):
             if rows[i, e] >= 0:
                 group, mean = _GROUP_OF[e], effects.floats[rows[i, e], 0]
                 standing += mean * (VIDEO <= group < POSITION)
                 seconds += effects.floats[rows[i, e], 1] * (VIDEO <= group < POSITION)
                 eagerness += mean * (SETTING < group < VIDEO)
+                patience += effects.floats[rows[i, e], 1] * (SETTING < group < VIDEO)
+                profile += mean * (group == USER_PROFILE)
                 setting += mean * (group == SETTING)
                 activity += effects.floats[rows[i, e], OUTCOMES] * (group == OWN_USER)
         floats[own[i], STANDING], floats[own[i], SECONDS_STANDING] = standing, seconds
         if first:
             for row in (own[i], own[-1]):
                 portraits.ints[row, 0] = max(portraits.ints[row, 0], now)
-                for column, value in enumerate((1.0, eagerness, activity, setting)):
+                for column, value in enumerate((1.0, eagerness, activity, setting, patience, profile)):
                     floats[row, SHOWINGS + column] = _AUDIENCE_KEPT * floats[row, SHOWINGS + column] + value
 
 

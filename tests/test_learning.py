@@ -85,7 +85,18 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
     assert len(compared) > 20
     # The simulator has no attributes and no video being watched; every other feature took part.
     assert all(
-        name.startswith(("attrs", "current", "profile", "video_amount", "viewer_amount", "unstarted"))
+        name.startswith(
+            (
+                "attrs",
+                "current",
+                "profile",
+                "video_amount",
+                "viewer_amount",
+                "unstarted",
+                "audience_profile",
+                "diet_audience_profile",
+            )
+        )
         for name in np.array(NUMBERS)[~varied]
     )
 

@@ -118,9 +118,9 @@ def test_a_list_is_from_just_before_its_watch(tmp_path):
 @pytest.mark.parametrize(
     ("log", "flags", "measure", "floor"),
     [
-        ("kuairand", "--score-from 1651161600000", "AUC", 0.730),
-        ("ranklens", "--score-from 1636994605000 --join-window 10s", "NDCG@10", 0.60),
-        ("movietweetings", "--score-from 1379469954", "Recall@10", 0.22),
+        ("kuairand", "--score-from 1651161600000", "AUC", 0.743),
+        ("ranklens", "--score-from 1636994605000 --join-window 10s", "NDCG@10", 0.625),
+        ("movietweetings", "--score-from 1379469954", "Recall@10", 0.275),
     ],
 )
 def test_quality_on_public_logs(log, flags, measure, floor):

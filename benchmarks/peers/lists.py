@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from watchnext.threads import use_one_thread
+
 DAY = 86_400_000
 
 
@@ -24,29 +26,31 @@ class Trending:
 
 
 class Together:
-    """Counts of being watched within a few watches of each other, over each video's count to a power."""
+    """Decayed counts of being watched within `reach` watches of each other, over each video's count to a power."""
 
-    def __init__(self, videos, reach=20, power=0.5):
+    def __init__(self, videos, reach=20, power=0.5, half_life=np.inf):
         self._pairs, self._counts = np.zeros((videos, videos), np.float32), np.zeros(videos)
-        self._reach, self._power = reach, power
+        self._reach, self._power, self._half_life, self._start, self._growth = reach, power, half_life, None, 1.0
 
     def scores(self, history):
-        recent = history[-self._reach :]
-        weights = np.arange(len(recent), 0, -1) ** -0.5 / (self._counts[recent] + 1) ** self._power
-        return weights.astype(np.float32) @ self._pairs[recent] + 1e-9 * self._counts
+        recent = history[-50:]
+        weights = np.arange(len(recent), 0, -1) ** -0.5 / (self._counts[recent] + 5 * self._growth) ** self._power
+        return weights.astype(np.float32) @ self._pairs[recent] + 1e-9 * self._counts / self._growth
 
     def learn(self, user, history, video, ts):
-        recent = history[-self._reach :]
-        self._pairs[recent, video] += 1
-        self._pairs[video, recent] += 1
-        self._counts[video] += 1
+        self._start = ts if self._start is None else self._start
+        recent, self._growth = history[-self._reach :], 2 ** ((ts - self._start) / self._half_life)
+        weights = self._growth / np.arange(len(recent), 0, -1) ** 0.5
+        self._pairs[recent, video] += weights
+        self._pairs[video, recent] += weights
+        self._counts[video] += self._growth
 
 
 class Blended:
     """A weighted sum of the two, each scaled to a sum of 1."""
 
-    def __init__(self, videos, together_share=0.5):
-        self._parts = (Trending(videos), 1 - together_share), (Together(videos), together_share)
+    def __init__(self, videos, share, half_life):
+        self._parts = (Trending(videos, half_life), 1 - share), (Together(videos, 20, 1, 30 * DAY), share)
 
     def scores(self, history):
         scored = [(part.scores(history), share) for part, share in self._parts if history or type(part) is Trending]
@@ -80,6 +84,7 @@ class Als:
 
             self._day, (users, videos) = ts // DAY, np.array(self._watches).T
             matrix = csr_matrix((np.ones(len(users)), (users, videos)), shape=(users.max() + 1, self._videos))
+            use_one_thread()  # SciPy brings a BLAS of its own
             model = AlternatingLeastSquares(*self._settings, iterations=10, num_threads=1, random_state=0)
             model.fit(matrix, show_progress=False)
             self._vectors = model.item_factors

@@ -13,6 +13,7 @@ from streams.effects import (
     OUTCOMES,
     OWN_USER,
     POSITION,
+    SECONDS_STANDING,
     SETTING,
     SHOWINGS,
     STANDING,
@@ -37,7 +38,9 @@ EXPOSURE = (
     *(f"audience_{name}" for name in AUDIENCE_NAMES),
     "showings",
     "showing_recency",
+    *(f"diet_audience_{name}" for name in AUDIENCE_NAMES),
     "diet_standing",
+    "diet_seconds_standing",
     "diet_showings",
     "diet_setting",
     "diet_length",
@@ -87,29 +90,37 @@ def _log_length(video: int, catalog: View) -> float:
 
 
 @kernel
+def _add_audience(out: Floats, weight: float, own: int, everything: int, portraits: Floats) -> None:
+    """How the video's audience differs from the usual one."""
+    count = portraits[own, SHOWINGS]
+    for k in range(_AUDIENCE):
+        usual = portraits[everything, AUDIENCE + k] / portraits[everything, SHOWINGS]
+        out[k] += weight * (portraits[own, AUDIENCE + k] - count * usual) / (count + 3)
+
+
+@kernel
 def exposure(videos: Ints, tiles: Array, catalog: View, effects: View, portraits: View) -> Floats:
     slots, floats = portraits.slots, portraits.floats
     out = np.zeros((len(videos), _EXPOSURE), np.float32)
     everything = find(slots, EVERYTHING)
-    diet = np.full(4, 0.0 if len(tiles) else np.nan)
+    diet = np.full(_AUDIENCE + 5, 0.0 if len(tiles) else np.nan, np.float32)
     for j in range(len(tiles)):
         own, surface = find(slots, tiles[j]["video"]), find(effects.slots, tiles[j]["surface"])
         if own >= 0:
-            diet[0] += floats[own, STANDING] / (len(tiles) + 1)
-            diet[1] += np.log1p(floats[own, SHOWINGS]) / len(tiles)
+            _add_audience(diet, 1 / (len(tiles) + 1), own, everything, floats)
+            diet[-5] += floats[own, STANDING] / (len(tiles) + 1)
+            diet[-4] += floats[own, SECONDS_STANDING] / (len(tiles) + 1)
+            diet[-3] += np.log1p(floats[own, SHOWINGS]) / len(tiles)
         if surface >= 0:
-            diet[2] += effects.floats[surface, 0] / len(tiles)
-        diet[3] += _log_length(tiles[j]["video"], catalog) / len(tiles)
+            diet[-2] += effects.floats[surface, 0] / len(tiles)
+        diet[-1] += _log_length(tiles[j]["video"], catalog) / len(tiles)
     for i in range(len(videos)):
         own = find(slots, videos[i])
-        if own >= 0 and everything >= 0:
-            count = floats[own, SHOWINGS]
-            for k in range(_AUDIENCE):
-                usual = floats[everything, AUDIENCE + k] / floats[everything, SHOWINGS]
-                out[i, k] = (floats[own, AUDIENCE + k] - count * usual) / (count + 3)
-            out[i, _AUDIENCE] = np.log1p(count)
+        if own >= 0:
+            _add_audience(out[i], 1.0, own, everything, floats)
+            out[i, _AUDIENCE] = np.log1p(floats[own, SHOWINGS])
             out[i, _AUDIENCE + 1] = recency(portraits.ints[everything, 0] - portraits.ints[own, 0])
         for k in range(len(diet)):
             out[i, _AUDIENCE + 2 + k] = diet[k]
-        out[i, -1] = abs(diet[3] - _log_length(videos[i], catalog))
+        out[i, -1] = abs(diet[-1] - _log_length(videos[i], catalog))
     return out
