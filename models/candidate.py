@@ -35,7 +35,8 @@ def unit(vectors: Floats) -> Floats:
 
 
 class CandidateModel(Composite):
-    """The first two user fields hold content keys: of recent watches, and of searches. The third is the history.
+    """The first two user fields hold content keys: of recent watches, and of searches. The third is the history, and
+    the last the context.
 
     The first two start wired straight to the output, so an untrained model already matches users to videos by content.
     """
@@ -76,6 +77,9 @@ class CandidateModel(Composite):
 
     def user_vectors(self, users: Ints) -> Floats:
         """With an example age of zero: what is popular now, not on average over the training window."""
+        # A context that no watch had, as on a site without impressions, would only add noise.
+        users, start = users.copy(), self._user_bounds[-2]
+        users[:, start:] *= (self._inputs.table.find(users[:, start:].ravel()) >= 0).reshape(len(users), -1)
         return unit(self._tower.run(self._tower_inputs(users, np.zeros(len(users), np.float32))))
 
     def video_vectors(self, videos: Videos) -> Floats:

@@ -68,7 +68,8 @@ class Served:
 
     def _fetch_chosen(self) -> Callable[[], None]:
         """Read the pinned weights and the candidate model to use, if they have changed. The result applies them."""
-        pins, weights = self._control.read().pins, self.knowledge.pinned
+        has, weights = {"ranker": self.ranker.has, "candidates": self.candidates.has}, self.knowledge.pinned
+        pins = {model: number for model, number in self._control.read().pins.items() if has[model](number)}
         if pins.get("ranker") != self.pins.get("ranker"):
             weights = self.ranker.weights(pins["ranker"]) if "ranker" in pins else None
         retrieval = self.candidates.fetch(pin=pins.get("candidates"))

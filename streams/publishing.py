@@ -159,6 +159,9 @@ class RankerFollower:
         self._versions, self._knowledge = Versions(models, "ranker", knowledge.config), knowledge
         self.header: Header | None = None
 
+    def has(self, number: int) -> bool:
+        return self._versions.has(number)
+
     def weights(self, number: int) -> Weights:
         return _weights(self._versions, self._knowledge.config, number)
 

@@ -28,6 +28,9 @@ class RetrievalVersions:
     def rejected(self) -> int:
         return self.latest.rejected if self.latest else 0
 
+    def has(self, number: int) -> bool:
+        return self._versions.has(number)
+
     def publish(
         self, retrieval: Retrieval, place: Place, verdict: Verdict, obeyed: int = 0, needed: Collection[int] = ()
     ) -> None:

@@ -14,7 +14,7 @@ from streams.records import Listing, Record
 from streams.users import UserState
 from streams.worker import Progress
 
-FORMAT = 1
+FORMAT = 2
 READERS = ("learner", "retrainer")
 _RECORDS_PER_ROW = 256
 _SCHEMA = (

@@ -17,7 +17,7 @@ from streams.events import wall_clock
 from streams.feed import Place
 from streams.shelf import Shelf
 
-FORMAT = 1
+FORMAT = 2
 Kind = Literal["snapshot", "delta", "graph", "note"]
 _LINE = 10**10  # numbers in one line
 _NAME = re.compile(r"(\d+)\.(.+)")
@@ -85,6 +85,9 @@ class Versions:
         for match in filter(None, map(_NAME.fullmatch, self._shelf.names())):
             numbers.get(match[2], set()).add(int(match[1]))
         return numbers
+
+    def has(self, number: int) -> bool:
+        return number in self.numbers()["snapshot"]
 
     def latest(self, kind: Kind) -> int:
         """0 if there is none."""

@@ -142,8 +142,8 @@ def test_faults_change_neither_user_state_nor_the_trained_examples(cluster):
         flags[correction.impression][correction.place] = TILES.get(correction.tile, 0).flags
     final, versions = np.concatenate(list(flags.values())), Versions(cluster.settings["models"], "ranker", config)
     _, learned = versions.read(versions.latest("snapshot"), "snapshot")
-    totals = learned["learned/ranker/objectives/totals"]
-    assert learned["learned/ranker/tally"][1] == len(final)
+    totals = learned["learned/weights/ranker/objectives/totals"]
+    assert learned["learned/weights/ranker/tally"][1] == len(final)
     assert totals[:, CLICK].tolist() == [np.sum(final & CLICKED != 0), np.sum(final & CLICKED == 0)]
     assert totals[0, LIKE] == np.sum(final & (CLICKED | LIKED) == CLICKED | LIKED)
     assert learned["learned/trends/watches"] == sum(isinstance(record, Watched) for record in records)

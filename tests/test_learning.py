@@ -81,7 +81,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
             assert not differences(held._replace(positions=held.slate)._asdict(), computed[-1]._asdict())
             compared.append(held.numbers)
 
-    varied = np.nanstd(np.concatenate(compared), 0) > 0
+    varied = np.nan_to_num(np.concatenate(compared)).std(0) > 0
     assert len(compared) > 20
     # The simulator has no attributes and no video being watched; every other feature took part.
     assert all(
@@ -104,7 +104,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
 @pytest.fixture(scope="module")
 def records():
     partition = Partition(CONFIG, MemoryStore())
-    partition.apply(map(parse, replayed, simulated(500)), 2 * START)
+    partition.apply(map(parse, simulated(500)), 2 * START)
     return partition.commit()
 
 

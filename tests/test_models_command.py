@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from serving.served import Served
+from streams.config import StreamConfig
+from streams.control import Control, ControlFile
 from tests.logs import at, impression, watch
 from tests.servers import run, until
 
@@ -91,6 +94,11 @@ def test_an_operator_pins_pauses_rolls_back_and_skips_bad_hours(site):
     site.models("rollback", back)
     until(lambda: f"back to {back}, by order" in site.models().stdout)
     assert site.metric("models_rejected_total:ranker") == 0
+
+
+def test_a_pin_on_a_removed_version_does_not_stop_serving(tmp_path):
+    ControlFile(tmp_path).write(Control(pins={"ranker": 7, "candidates": 7}))
+    assert Served(StreamConfig(), tmp_path).pins == {}
 
 
 def test_mistakes_are_explained(tmp_path):

@@ -54,6 +54,12 @@ def test_an_attribute_is_learned_and_carries_over_to_new_ids(owner, kind):
     assert np.mean(chances[1::2]) > np.mean(chances[::2]) + 0.15
 
 
+def test_a_context_that_was_never_learned_changes_no_candidates():
+    knowledge = (replay := replayed(clubs(1500))).knowledge
+    plain, placed = (knowledge.taste(replay.store.user("u1").viewer("u1", START, c)) for c in ({}, {"device": "tv"}))
+    assert np.array_equal(plain, placed)
+
+
 def test_a_sites_own_objectives_are_predicted_and_weighed():
     dice, events = np.random.default_rng(0), []
     for n in range(1500):

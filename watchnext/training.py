@@ -85,7 +85,7 @@ def retrain(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
             if not (isinstance(record, Watched) and (control.paused or skipped(control.skips, record.viewer.now)))
         )
         now = time.monotonic()
-        if rollbacks := control.pending("candidates", obeyed):
+        if rollbacks := [order for order in control.pending("candidates", obeyed) if versions.has(order.number)]:
             retrainer.go_back(versions.read(rollbacks[-1].number)[1])
         late = retrainer.stale and now - trained_at >= settings.retrain_every.total_seconds()
         if retrainer.due or late or rollbacks:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from serving.recommender import Ask, Recommender
+from streams.activity import TILES, Tile
 from streams.config import StreamConfig
 from streams.knowledge import Knowledge
 from streams.records import Listing
@@ -10,7 +11,7 @@ from streams.users import UserState
 
 
 def warm_up() -> None:
-    knowledge, state = Knowledge(StreamConfig()), UserState()
+    knowledge, state = Knowledge(StreamConfig()), UserState(tiles=TILES.pack(Tile(1, 1, 0, 1)))
     recommender = Recommender(knowledge)
     for video in "ab":
         recommender.put(Listing(video, 0))

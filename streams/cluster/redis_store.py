@@ -15,7 +15,7 @@ from streams.records import Listing
 from streams.users import UserState
 from streams.worker import Progress
 
-FORMAT = 1
+FORMAT = 2
 ROUTER = "router"
 _USER, _VIDEO = "u:", "v:"
 _FETCHED_AT_ONCE = 1000

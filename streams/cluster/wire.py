@@ -9,7 +9,7 @@ from streams.events import UserEvent
 from streams.keys import Space, key_of
 from streams.records import Listing, Record
 
-FORMAT = 1
+FORMAT = 2
 _Body = TypeVar("_Body")
 
 
