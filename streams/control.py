@@ -11,6 +11,7 @@ from streams.shelf import Shelf
 
 MODELS = ("ranker", "candidates")
 Span = tuple[int, int]  # of the stream's time; the end is not in it
+WATCHES_MISSING = "Watches have stopped on some surface while impressions go on, so its slates are not learned."
 _NAME = "control.json"
 
 

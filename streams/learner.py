@@ -66,6 +66,10 @@ class Learner(Composite):
     def now(self) -> int:
         return int(self._tally[_NOW])
 
+    @property
+    def watches_missing(self) -> bool:
+        return self.tracking.any_broken(self.now)
+
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"learned": self.knowledge.learned}
 
@@ -83,7 +87,7 @@ class Learner(Composite):
             "rows_skipped_total": self.skipped_rows,
             "models_rejected_total:ranker": int(self._tally[_REJECTED]),
             "learning_paused:operator": float(self.paused),
-            "learning_paused:tracking": float(self.tracking.any_broken(self.now)),
+            "learning_paused:tracking": float(self.watches_missing),
         }
 
     def go_back(self, weights: Weights, rejected: bool) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from models.arrays import Arrays, part
 from streams.config import StreamConfig
-from streams.control import Control
+from streams.control import WATCHES_MISSING, Control
 from streams.events import wall_clock
 from streams.exam import Mark
 from streams.feed import Place
@@ -44,6 +44,7 @@ class RankerPublisher:
         self._obeyed = self._notes[self._snapshot].obeyed if self._notes else len(self._control.orders)
         self._trial: tuple[int, Mark] | None = None
         self._restored = "" if self._notes else "the start"  # why the next snapshot needs no trial
+        self._watches_missing = False
         self.due = False  # whether a snapshot should be written though no record has come
         self.place = Place()
         latest = self._versions.header(delta, "delta").place.offset if delta > self._snapshot else 0
@@ -87,6 +88,9 @@ class RankerPublisher:
         if place.offset < self._served:
             return False
         learner = self._learner
+        if learner.watches_missing != self._watches_missing:
+            self._watches_missing, self.due = learner.watches_missing, True
+            _log.warning(WATCHES_MISSING if learner.watches_missing else "Learning no longer waits for watches.")
         changes = learner.export(whole=False)
         if not (verdict := self._examine(changes)).passed:
             self._go_back(verdict)
@@ -137,6 +141,7 @@ class RankerPublisher:
         self._versions.write(number, "snapshot", arrays, place, learner.report(), oldest)
         examples, passed = learner.knowledge.weights.ranker.examples, True if self._restored else None
         note = Note(number, wall_clock(), place.offset, learner.now, examples, self._obeyed, passed, self._restored)
+        note.watches_missing = self._watches_missing
         self._notes[number] = note
         self._versions.note(note)
         if self._restored:

@@ -45,6 +45,7 @@ class Note(msgspec.Struct):
     passed: bool | None  # the gate; None if it has not been judged
     verdict: str = ""
     rejected: int = 0  # candidate models so far
+    watches_missing: bool = False
 
 
 def label(model: str, number: int) -> str:

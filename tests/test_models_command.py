@@ -96,6 +96,18 @@ def test_an_operator_pins_pauses_rolls_back_and_skips_bad_hours(site):
     assert site.metric("models_rejected_total:ranker") == 0
 
 
+def test_a_service_says_when_watches_stop_and_an_operator_can_accept_it(service):
+    site = Site(service.start("--join-window", "500ms"), "--data", service.data)
+    site.send(100, "a")
+    service.post(*(impression(f"silent{n}", 1000 + n, "ab", f"u{n}") for n in range(300)))
+    until(lambda: site.metric("rows_skipped_total") + site.metric("examples_trained_total") == 800)
+    assert site.metric("learning_paused:tracking") and site.metric("examples_trained_total") < 220
+    until(lambda: "Watches have stopped" in site.models().stdout)
+    assert "Watches have stopped" in service.output()
+    site.models("resume")
+    until(lambda: not site.metric("learning_paused:tracking"))
+
+
 def test_a_pin_on_a_removed_version_does_not_stop_serving(tmp_path):
     ControlFile(tmp_path).write(Control(pins={"ranker": 7, "candidates": 7}))
     assert Served(StreamConfig(), tmp_path).pins == {}

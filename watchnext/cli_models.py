@@ -72,6 +72,7 @@ def show(context: typer.Context, data: Data = None, config: Config = None) -> No
         return
     from rich.table import Column, Table
 
+    from streams.control import WATCHES_MISSING
     from watchnext.terminal import out
 
     stored = _Stored(context, data, config)
@@ -82,7 +83,9 @@ def show(context: typer.Context, data: Data = None, config: Config = None) -> No
         pinned = "pinned; " if control.pins.get(model) == note.number else ""
         table.add_row(name, _time(note.learned_until), f"{note.examples:,}", pinned + _gate(note))
     out.print(table)
-    out.print("Learning is paused." if control.paused else "Learning is on.")
+    rankers = [note for model, note in stored.versions.values() if model == "ranker"]
+    missing = rankers and rankers[-1].watches_missing
+    out.print("Learning is paused." if control.paused else WATCHES_MISSING if missing else "Learning is on.")
     for start, stop in control.skips:
         out.print(f"Skipped: {_time(start)} to {_time(stop)}")
 
