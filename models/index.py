@@ -61,8 +61,10 @@ class Index(Composite):
     def build(self, seed: int) -> None:
         self._graph.init_index(max(len(self), 1), M=16, ef_construction=80, random_seed=seed)
         if len(self):
-            # One thread, because the graph depends on the order of insertion.
-            self._graph.add_items(self._vectors.floats[: len(self)], num_threads=1)
+            # Shuffled: in a catalog's own order, groups of similar videos can end up cut off from the rest.
+            # On one thread, because the graph depends on the order of insertion.
+            order = np.random.default_rng(seed).permutation(len(self))
+            self._graph.add_items(self._vectors.floats[order], order, num_threads=1)
         self.built = len(self)
 
     def tune(self, queries: Floats, count: int) -> float:
