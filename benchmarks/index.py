@@ -101,7 +101,7 @@ def compare(site, label, seconds=None):
         took = (time.perf_counter() - began) / len(queries)
         recall = np.mean([vectors[rows] @ query >= bar for rows, query, bar in zip(found, queries, bars, strict=True)])
         cells.append(f"{recall:.3f} in {1000 * took:.2f} ms")
-    row(f"{site.size:,}", label, f"{seconds:.0f} s" if seconds else "", index.ef, *cells)
+    row(f"{site.size:,}", label, f"{seconds:.0f} s" if seconds else "", index.ef if index.built else "exact", *cells)
 
 
 def main():

@@ -10,7 +10,7 @@ import numpy as np
 from models.arrays import Array, Composite, Floats, Ints, Saved, vector_kernel
 from models.table import Table, View, find
 
-_WANTED_RECALL = 0.975
+LEAST_RECALL, _WANTED_RECALL = 0.9, 0.975
 _WIDENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16)
 
 
@@ -41,10 +41,15 @@ class Index(Composite):
         self._vectors = Table(sys.maxsize, floats=dimensions)
         self._graph = hnswlib.Index("ip", dimensions)
         self._ef = np.zeros(1, np.int64)
-        self.built = 0
+        self._built = np.zeros(1, np.int64)
 
     def __len__(self) -> int:
         return self._vectors.size
+
+    @property
+    def built(self) -> int:
+        """Videos in the graph."""
+        return int(self._built[0])
 
     @property
     def ef(self) -> int:
@@ -52,29 +57,41 @@ class Index(Composite):
         return max(int(self._ef[0]), 1)
 
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {"vectors": self._vectors, "ef": self._ef}
+        return {"vectors": self._vectors, "ef": self._ef, "built": self._built}
 
     def add(self, keys: Ints, vectors: Floats) -> None:
         rows = self._vectors.admit(keys, 0)
         self._vectors.floats[rows] = vectors
 
-    def build(self, seed: int) -> None:
-        self._graph.init_index(max(len(self), 1), M=16, ef_construction=80, random_seed=seed)
+    def build(self, seed: int, bridges: Floats | None = None) -> None:
+        """`bridges` are users' vectors. Searches pass through them, from one tight cluster of videos to another."""
+        labels = range(len(self), len(self) + (0 if bridges is None else len(bridges)))
+        self._graph.init_index(max(labels.stop, 1), M=16, ef_construction=80, random_seed=seed)
+        if labels:
+            self._graph.add_items(bridges, labels, num_threads=1)
         if len(self):
             # Shuffled: in a catalog's own order, groups of similar videos can end up cut off from the rest.
             # On one thread, because the graph depends on the order of insertion.
             order = np.random.default_rng(seed).permutation(len(self))
             self._graph.add_items(self._vectors.floats[order], order, num_threads=1)
-        self.built = len(self)
+        for label in labels:
+            self._graph.mark_deleted(label)
+        self._built[0] = len(self)
 
     def tune(self, queries: Floats, count: int) -> float:
-        """Widen the search until it finds nearly all of the nearest `count`. Returns the recall that it reached."""
+        """Widen the search until it finds nearly all of the nearest `count`, or else give the graph up.
+
+        Returns the recall that it reached.
+        """
         bars = self._bars(queries, count)
         for widening in _WIDENINGS:
             self._ef[0] = widening * count
             self._graph.set_ef(self.ef)
             if (recall := self._recall(queries, bars, count)) >= _WANTED_RECALL:
                 break
+        if recall < LEAST_RECALL:  # slow is better than wrong
+            self._built[0] = 0
+            return self._recall(queries, bars, count)
         return recall
 
     def save_graph(self, path: Path) -> None:
@@ -82,7 +99,6 @@ class Index(Composite):
 
     def load_graph(self, path: Path) -> None:
         self._graph.load_index(str(path))
-        self.built = self._graph.get_current_count()
         self._graph.set_ef(self.ef)
 
     def missing(self, keys: Ints) -> Ints:

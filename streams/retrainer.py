@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from models.arrays import Floats
+from models.index import LEAST_RECALL
 from streams.catalog import HIDDEN, Catalog
 from streams.config import StreamConfig
 from streams.history import most
@@ -18,8 +20,12 @@ _MOST_WATCHES = 200_000  # held in memory
 _UNINDEXED = 20_000  # videos; exact search over more would slow requests
 _EXAMINED = 500  # of the latest watches, and at most a fifth of all
 _RECALL_QUERIES = 50
-_LEAST_RECALL = 0.9
+_BRIDGED_FROM = 50_000  # videos
 _DAY = 86_400_000
+
+
+def _vectors(retrieval: Retrieval, examples: list[Example]) -> Floats:
+    return retrieval.model.user_vectors(np.concatenate([example.inputs for example in examples]))
 
 
 class Retrainer:
@@ -82,7 +88,7 @@ class Retrainer:
             verdict = Verdict(False, f"{broken} is not finite")
         if verdict.passed:
             self._index(new)
-            verdict = Verdict(bool(new.recall[0] >= _LEAST_RECALL), f"{verdict.text}; index recall {new.recall[0]:.3f}")
+            verdict = Verdict(bool(new.recall[0] >= LEAST_RECALL), f"{verdict.text}; index recall {new.recall[0]:.3f}")
         if verdict.passed:
             self.retrieval = new
         else:
@@ -109,10 +115,12 @@ class Retrainer:
         catalog = self.catalog
         keys = catalog.keys[catalog.table.ints[: len(catalog), HIDDEN] == 0]
         new.add(keys, catalog)
-        new.index.build(self._config.seed)
+        # Every other example, so that those which measure the recall are not among them.
+        bridging = self._examples[1::2][-(len(keys) // 20) :] if len(keys) >= _BRIDGED_FROM else []
+        new.index.build(self._config.seed, _vectors(new, bridging) if bridging else None)
         if len(keys):
-            if asking := self._examples[:: max(len(self._examples) // _RECALL_QUERIES, 1)]:
-                queries = new.model.user_vectors(np.concatenate([example.inputs for example in asking]))
+            if asking := self._examples[:: 2 * max(len(self._examples) // _RECALL_QUERIES // 2, 1)]:
+                queries = _vectors(new, asking)
             else:
                 queries = np.stack([new.index.vector(key) for key in keys[:: max(len(keys) // _RECALL_QUERIES, 1)]])
             new.recall[0] = new.index.tune(queries, NEAREST)

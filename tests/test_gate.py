@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from models.candidate import CandidateModel
+from models.candidate import CandidateModel, unit
 from models.index import Index
 from models.objectives import CLICK
 from serving.sources import gather
@@ -189,6 +189,22 @@ def test_a_bad_candidate_model_or_index_is_not_published(
 
     retrainer.consume(records_of(clubs(2000)))
     assert retrainer.retrain().passed
+
+
+def test_a_graph_with_low_recall_gives_way_to_exact_search_and_bridges_are_never_found(tmp_path):
+    dice = np.random.default_rng(0)
+    vectors, queries = (unit(dice.normal(size=(count, 16)).astype(np.float32)) for count in (3000, 20))
+    index, copy = Index(16), Index(16)
+    index.add(np.arange(1, 3001), vectors)
+    index.build(0, bridges=queries)
+    assert index.tune(queries, 50) > 0.97 and index.built == 3000
+    for row in range(1500):
+        index._graph.mark_deleted(row)
+    assert (index.tune(queries, 50), index.built) == (1, 0)
+    index.save_graph(tmp_path / "graph")
+    copy.load(index.export(whole=True))
+    copy.load_graph(tmp_path / "graph")
+    assert copy.recall(queries, 50) == 1
 
 
 def visits(start, stop, rate, surface="home", seed=0):
