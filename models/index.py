@@ -11,7 +11,7 @@ from models.arrays import Array, Composite, Floats, Ints, Saved, vector_kernel
 from models.table import Table, View, find
 
 LEAST_RECALL, _WANTED_RECALL = 0.9, 0.975
-_WIDENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16)
+_WIDENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 
 
 def top(scores: Array, count: int) -> Ints:
