@@ -56,7 +56,9 @@ def test_an_attribute_is_learned_and_carries_over_to_new_ids(owner, kind):
 
 def test_a_context_that_was_never_learned_changes_no_candidates():
     knowledge = (replay := replayed(clubs(1500))).knowledge
-    plain, placed = (knowledge.taste(replay.store.user("u1").viewer("u1", START, c)) for c in ({}, {"device": "tv"}))
+    plain, placed = (
+        knowledge.taste(replay.store.user(clubs(1500)[0]["user"]).viewer("u", START, c)) for c in ({}, {"device": "tv"})
+    )
     assert np.array_equal(plain, placed)
 
 
