@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from models.config import MOST_DAYS, OBJECTIVES, PAPER_SIZES, CandidateConfig, Config, RankerConfig, ScoreWeights
 
+DAY = 86_400_000  # ms
 _UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 

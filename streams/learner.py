@@ -13,7 +13,7 @@ from models.monitor import Monitor
 from models.objectives import CLICK
 from models.ranker import Rows
 from streams.activity import TILES, unpack_keys
-from streams.config import milliseconds
+from streams.config import DAY, milliseconds
 from streams.control import Span, skipped
 from streams.exam import Exam
 from streams.held import Held, Lessons, Slate, any_played, labels_of, no_labels
@@ -23,7 +23,6 @@ from streams.tracking import Tracking
 from streams.watches import Gather, WatchLessons
 
 _PREDICTED_AT_ONCE = 256
-_DAY = 86_400_000
 # Closed rows that there was no room to hold; those that weren't trusted; weights thrown out; the stream's time.
 _DROPPED, _SKIPPED, _REJECTED, _NOW, _TALLIES = range(5)
 
@@ -211,7 +210,7 @@ class Learner(Composite):
         return not (self.paused or skipped(self.skips, slate.now) or self.tracking.broken(slate.rows.viewers[0]))
 
     def _advance(self, now: int) -> None:
-        if now // _DAY > self.now // _DAY and not (self.frozen or self.paused):
+        if now // DAY > self.now // DAY and not (self.frozen or self.paused):
             self._predict()
             weights, lifetime = self.knowledge.weights, self.knowledge.config.row_lifetime_days
             weights.ranker.age(lifetime)

@@ -8,7 +8,7 @@ import numpy as np
 from models.arrays import Floats
 from models.index import LEAST_RECALL
 from streams.catalog import HIDDEN, Catalog
-from streams.config import StreamConfig
+from streams.config import DAY, StreamConfig
 from streams.history import most
 from streams.records import Listing, Progressed, Record, Watched
 from streams.retrieval import NEAREST, Retrieval, user_inputs
@@ -21,7 +21,6 @@ _UNINDEXED = 20_000  # videos; exact search over more would slow requests
 _EXAMINED = 500  # of the latest watches, and at most a fifth of all
 _RECALL_QUERIES = 50
 _BRIDGED_FROM = 50_000  # videos
-_DAY = 86_400_000
 
 
 def _vectors(retrieval: Retrieval, examples: list[Example]) -> Floats:
@@ -102,7 +101,7 @@ class Retrainer:
         random, count = np.random.default_rng([self._config.seed, self.retrieval.version]), len(self._examples)
         earlier, latest = np.split(np.arange(count), [count - min(count // 5, _EXAMINED)])
         before = examples.placements(self.retrieval.model, latest)
-        for _ in {example.now // _DAY for example in self._examples if example.now // _DAY > new.tally[2] // _DAY}:
+        for _ in {example.now // DAY for example in self._examples if example.now // DAY > new.tally[2] // DAY}:
             new.model.age(self._config.row_lifetime_days)
         examples.train(new.model, earlier, random)
         verdict = compare(examples.placements(new.model, latest), before)

@@ -12,14 +12,14 @@ from kafka.errors import KafkaTimeoutError, TopicAlreadyExistsError, UnknownTopi
 
 from streams.cluster.clients import MAX_MESSAGE, options
 from streams.cluster.config import ClusterConfig
+from streams.config import DAY
 from streams.errors import Refusal
 
-_DAY = 86_400_000
-_LOG = {"cleanup.policy": "delete", "retention.ms": str(7 * _DAY)}
+_LOG = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY)}
 _OWN = {"max.message.bytes": str(MAX_MESSAGE)}
 _CONFIGS = {
     "routed": _LOG | _OWN,
-    "records": _LOG | _OWN | {"retention.ms": str(3 * _DAY)},
+    "records": _LOG | _OWN | {"retention.ms": str(3 * DAY)},
     "catalog": _OWN | {"cleanup.policy": "compact"},
     "rejected": _LOG | _OWN,
 }
@@ -42,7 +42,7 @@ def _check(name: str, wanted: dict[str, str], actual: dict[str, str], own: bool)
         )
     if own and int(actual["max.message.bytes"]) < MAX_MESSAGE:
         raise Refusal(f"topic {name} has max.message.bytes={actual['max.message.bytes']}, and needs {MAX_MESSAGE}")
-    if "retention.ms" in wanted and ("compact" in actual["cleanup.policy"] or 0 <= int(actual["retention.ms"]) < _DAY):
+    if "retention.ms" in wanted and ("compact" in actual["cleanup.policy"] or 0 <= int(actual["retention.ms"]) < DAY):
         logging.getLogger("watchnext").warning(
             "Topic %s is compacted or keeps less than a day, so an outage could lose its events.", name
         )
