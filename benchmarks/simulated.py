@@ -4,10 +4,11 @@
 """
 
 import argparse
+from collections import Counter
 
 import numpy as np
 
-from benchmarks import worlds
+from benchmarks import trials, worlds
 from benchmarks.runs import header, in_parallel, row, spread
 
 EXPERIMENTS = {
@@ -16,6 +17,8 @@ EXPERIMENTS = {
     "A fifth of the watches late": (worlds.late_watches, 20_000),
     "No trends": (worlds.no_trends, 20_000, True),
     "No trends, titles or tags": (worlds.no_trends, 20_000, False),
+    "With exploration": (trials.new_uploads, {}, 4, 3000, 1000, 1000),
+    "Without exploration": (trials.new_uploads, {"explore": 0}, 4, 3000, 1000, 1000),
 }
 LOOP = {"days": 5, "visits_a_day": 1500, "users": 500, "videos": 2000}
 
@@ -26,6 +29,7 @@ def main():
     seeds = range(parser.parse_args().seeds)
     jobs = [(experiment, seed, *rest) for experiment, *rest in EXPERIMENTS.values() for seed in seeds]
     jobs += [(worlds.closed_loop, seed, policy, *LOOP.values()) for policy in worlds.POLICIES for seed in seeds]
+    jobs += [(trials.winners, range(200), 1000, 3000), (trials.winners, range(20), 1000, 3000, True)]
     results = in_parallel(jobs)
 
     header("Experiment", "Measure", "Result")
@@ -37,6 +41,9 @@ def main():
     worth = {policy: np.array([next(results) for _ in seeds]) for policy in worlds.POLICIES}
     for policy, seconds in worth.items():
         row(policy, spread(seconds, 0), spread(worth["watchnext"] / seconds, 2))
+    header("A/B tests", "Winners")
+    for name in ("Equal arms", "Arm b is better"):
+        row(name, dict(Counter(next(results))))
 
 
 if __name__ == "__main__":

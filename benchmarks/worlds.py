@@ -9,7 +9,8 @@ from scipy.stats import spearmanr
 
 from benchmarks.peers.lists import Together, Trending, recalls
 from models.objectives import CLICK
-from serving.recommender import Ask, Recommender
+from serving.ranking import Ask
+from serving.recommender import Recommender
 from streams.config import StreamConfig
 from streams.knowledge import Learned, Weights
 from streams.users import UserState
@@ -25,7 +26,7 @@ ONE_DEVICE = Nature(attention={"phone": 0.7})
 _NEVER = 2**61
 
 
-def _moments(visits, days):
+def moments(visits, days):
     return np.linspace(START, START + days * DAY, visits, dtype=np.int64).tolist()
 
 
@@ -53,7 +54,7 @@ def biased_log(seed, visits, settings=None):
     size, dice = visits // 20, np.random.default_rng(seed)
     world, promotion = World(seed, START, size, size, nature=STILL), dice.normal(size=size)
     replay = Replay(StreamConfig(seed=seed, **settings or {}), Scoring(_NEVER))
-    for now in _moments(visits, 4):
+    for now in moments(visits, 4):
         shown = dice.choice(size, 10, replace=False)
         order = shown[np.argsort(-promotion[shown] - 0.3 * dice.normal(size=10))]
         world.show(world.arrive(now), [f"video-{n}" for n in order])
@@ -103,13 +104,13 @@ def late_watches(seed, visits, settings=None):
 
 def no_trends(seed, visits, described):
     """Watches alone, in a catalog where nothing is new and nothing fades. The last fifth is scored."""
-    world, events, moments = World(seed, START, visits // 20, visits // 20, nature=STILL), [], _moments(visits, 14)
-    for now in moments:
+    world, events, times = World(seed, START, visits // 20, visits // 20, nature=STILL), [], moments(visits, 14)
+    for now in times:
         world.browse(world.arrive(now))
     for event in sorted({e.get("id") or e["video"]: e for e in world.due(np.inf)}.values(), key=lambda e: e["ts"]):
         if described or event["type"] == "watch":
             events.append(event)
-    tuned, start = moments[3 * visits // 5], moments[4 * visits // 5]
+    tuned, start = times[3 * visits // 5], times[4 * visits // 5]
     scoring = Scoring(start)
     Replay(StreamConfig(seed=seed), scoring).run(map(parse, events))
     watches = [(event["user"], event["video"], event["ts"]) for event in events if event["type"] == "watch"]
@@ -119,9 +120,9 @@ def no_trends(seed, visits, described):
     return {f"{name}, over watched-together's": ours[name] / its for name, its in recalls(best, watches, start).items()}
 
 
-class _Online:
-    def __init__(self, seed):
-        self.replay = Replay(StreamConfig(seed=seed), Scoring(_NEVER))
+class Online:
+    def __init__(self, seed, settings=None):
+        self.replay = Replay(StreamConfig(seed=seed, **settings or {}), Scoring(_NEVER))
         self.recommender = self.replay.recommender
 
     def apply(self, event):
@@ -131,7 +132,7 @@ class _Online:
         return _listed(self.replay, visit, self.recommender)
 
 
-class _Daily(_Online):
+class _Daily(Online):
     """It learns all the time, but serving gets the weights and the index once a day. The statistics stay live."""
 
     def __init__(self, seed):
@@ -180,7 +181,7 @@ class _Trending:
 
 
 POLICIES = {
-    "watchnext": _Online,
+    "watchnext": Online,
     "weights updated daily": _Daily,
     "weights and statistics updated daily": _Batch,
     **{f"trending, half-life {hours} h": partial(_Trending, half_life=hours * DAY / 24) for hours in (1, 3, 12)},
@@ -193,7 +194,7 @@ def closed_loop(seed, policy, days, visits_a_day, users, videos):
     One visit in four also opens a page of random new uploads, under every policy. It is not counted.
     """
     world, system, worth = World(seed, START, users, videos, nature=ONE_DEVICE), POLICIES[policy](seed), []
-    for number, now in enumerate(_moments(days * visits_a_day, days)):
+    for number, now in enumerate(moments(days * visits_a_day, days)):
         visit = world.arrive(now)
         for event in world.due(now):
             system.apply(event)

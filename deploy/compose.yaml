@@ -1,5 +1,6 @@
 # A cluster on one machine: docker compose -f deploy/compose.yaml up --build
-# Nothing here has a password, so every port is published on loopback only.
+# The API refuses to start without a key: export WATCHNEXT_ADMIN_KEYS=$(openssl rand -hex 24)
+# Nothing else here has a password, so every port is published on loopback only.
 name: watchnext
 
 x-role: &role
@@ -23,7 +24,9 @@ services:
       WATCHNEXT_KAFKA: kafka:19092
       WATCHNEXT_REDIS: redis://redis:6379
       WATCHNEXT_MODELS: /models
-      WATCHNEXT_ALLOWED_HOSTS: api
+      WATCHNEXT_ADMIN_KEYS: ${WATCHNEXT_ADMIN_KEYS:-}
+      WATCHNEXT_READ_KEYS: ${WATCHNEXT_READ_KEYS:-}
+      WATCHNEXT_SEND_KEYS: ${WATCHNEXT_SEND_KEYS:-}
   worker:
     <<: *role
     command: [worker]

@@ -28,7 +28,7 @@ def _count(
             changed[row] = True
             continue
         counted += 1
-        at = (key >> 32) & (len(counts) - 1)
+        at = (key >> 32 ^ key) & (len(counts) - 1)
         counts[at] = min(counts[at] + 1, 255)
         if counts[at] >= least:
             due[found] = key

@@ -118,6 +118,10 @@ class Ranker(Composite):
         for rows in (self._wide, self._embeddings, self.leanings):
             rows.age(lifetime)
 
+    def forget(self, users: Ints) -> None:
+        self._embeddings.table.remove(users)
+        self._wide.table.disown(users)
+
     def logits(self, rows: Rows) -> tuple[Floats, Floats]:
         """[rows, objectives] twice: with position left out, and as shown."""
         with torch.inference_mode():

@@ -7,6 +7,7 @@ import numpy as np
 from models.arrays import Array, Arrays, Floats, Ints, kernel
 
 _COLUMNS = ("keys", "stamps", "ints", "floats")
+_OWN_BITS = 28  # of an owned key; the rest are its owner's
 
 
 @kernel
@@ -16,6 +17,12 @@ def mix(a: int, b: int) -> int:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(x ^ (x >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@kernel
+def owned(owner: int, key: int) -> int:
+    """The key of a pair, by which all rows of one owner can be found again."""
+    return owner >> _OWN_BITS << _OWN_BITS | mix(owner, key) & (1 << _OWN_BITS) - 1
 
 
 @kernel
@@ -88,6 +95,40 @@ def index_keys(keys: Ints, room: int) -> Ints:
     return slots
 
 
+@kernel
+def _rows_of_owners(keys: Ints, owners: Ints) -> Ints:
+    slots = index_keys(owners >> _OWN_BITS, 4 * len(owners))
+    return np.array([row for row in range(len(keys)) if find(slots, keys[row] >> _OWN_BITS) >= 0], np.int64)
+
+
+@kernel
+def _remove(
+    slots: Ints, keys: Ints, stamps: Ints, ints: Ints, floats: Floats, changed: Array, size: int, rows: Ints
+) -> None:
+    """`rows` descend. The last row takes each one's place, and later slots shift back into its slot."""
+    mask = len(slots) - 1
+    for row in rows:
+        hole = probe(slots, keys[row])
+        at = (hole + 1) & mask
+        while slots[at, 0] != 0:
+            if (at - slots[at, 0]) & mask >= (at - hole) & mask:
+                slots[hole, 0], slots[hole, 1] = slots[at, 0], slots[at, 1]
+                hole = at
+            at = (at + 1) & mask
+        slots[hole, 0] = slots[hole, 1] = 0
+        size -= 1
+        if row != size:
+            slots[probe(slots, keys[size]), 1] = row + 1
+        keys[row], stamps[row], changed[row] = keys[size], stamps[size], changed[size]
+        keys[size], stamps[size], changed[size] = 0, 0, False
+        for column in range(ints.shape[1]):
+            ints[row, column] = ints[size, column]
+            ints[size, column] = 0
+        for column in range(floats.shape[1]):
+            floats[row, column] = floats[size, column]
+            floats[size, column] = 0
+
+
 class View(NamedTuple):
     """What a kernel reads. It is valid until the table next admits a key."""
 
@@ -108,7 +149,7 @@ class Table:
         self.floats = np.zeros((0, floats), np.float32)
         self.changed = np.zeros(0, np.bool_)
         self._evicted: list[Ints] | None = None  # gathered only once somebody follows the changes
-        self._rebuild(np.arange(0), 64)
+        self._grow(64)
 
     def find(self, keys: Ints) -> Ints:
         return _find_all(self.view.slots, keys)
@@ -123,6 +164,14 @@ class Table:
         """Drop the rows with stamps below this one."""
         if len(doomed := np.flatnonzero(self.stamps[: self.size] < stamp)):
             self._dismiss(doomed)
+
+    def remove(self, keys: Ints) -> None:
+        rows = self.find(keys)
+        self._dismiss(rows[rows >= 0])
+
+    def disown(self, owners: Ints) -> None:
+        """Drop these keys' rows, and those of every key that they own."""
+        self._dismiss(_rows_of_owners(self.keys[: self.size], owners))
 
     def export(self, whole: bool) -> Arrays:
         rows = np.arange(self.size) if whole else np.flatnonzero(self.changed)
@@ -143,7 +192,7 @@ class Table:
 
     def _insert(self, keys: Ints, stamp: int) -> Ints:
         if self.size + len(keys) > len(self.keys):
-            self._rebuild(np.arange(self.size), max(min(2 * self.size, self.capacity), self.size + 2 * len(keys)))
+            self._grow(max(min(2 * self.size, self.capacity), self.size + 2 * len(keys)))
         rows, self.size = _admit(self.view.slots, self.keys, self.stamps, self.changed, self.size, keys, stamp)
         return rows
 
@@ -152,7 +201,7 @@ class Table:
         excess = self.size + len(np.unique(wanted[(rows < 0) & (wanted != 0)])) - self.capacity
         if excess <= 0:
             return
-        # A sixteenth goes at once, which spreads the cost of the rebuild over many admissions.
+        # A sixteenth goes at once, which spreads the cost of the sort over many admissions.
         oldest = np.argsort(self.stamps[: self.size], kind="stable")
         self._dismiss(oldest[~np.isin(oldest, rows)][: excess + self.capacity // 16])
 
@@ -162,13 +211,14 @@ class Table:
         self._drop(rows)
 
     def _drop(self, rows: Ints) -> None:
-        self._rebuild(np.delete(np.arange(self.size), rows[rows >= 0]), len(self.keys))
+        rows = np.unique(rows[rows >= 0])[::-1].copy()
+        _remove(self.view.slots, self.keys, self.stamps, self.ints, self.floats, self.changed, self.size, rows)
+        self.size -= len(rows)
 
-    def _rebuild(self, kept: Ints, room: int) -> None:
-        self.size = len(kept)
+    def _grow(self, room: int) -> None:
         for name in (*_COLUMNS, "changed"):
             old = getattr(self, name)
             new = np.zeros((room, *old.shape[1:]), old.dtype)
-            new[: self.size] = old[kept]
+            new[: self.size] = old[: self.size]
             setattr(self, name, new)
         self.view = View(index_keys(self.keys[: self.size], room), self.ints, self.floats)

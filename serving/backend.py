@@ -4,7 +4,8 @@ from collections.abc import Coroutine, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from serving.served import Served
-from streams.events import Event
+from streams.durations import milliseconds
+from streams.events import Event, wall_clock
 from streams.users import UserState
 from streams.worker import Progress
 
@@ -39,3 +40,9 @@ class Backend(Protocol):
         """Raises Unavailable if requests had better go to another replica."""
 
     async def status(self) -> Status: ...
+
+
+def current_user(backend: Backend, user: str) -> UserState | None:
+    """None also if they have expired, and the sweep has yet to get to them."""
+    state, lifetime = backend.user(user), backend.served.knowledge.config.user_lifetime
+    return None if state is None or state.expired(wall_clock() - milliseconds(lifetime)) else state

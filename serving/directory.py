@@ -1,28 +1,39 @@
-"""The catalog's text, which only replies need: ids, titles, and the videos under each tag."""
+"""What only serving needs of the catalog: ids and titles, what filters ask about, and each series' episodes."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import math
+from bisect import bisect_left, insort
 from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Ints
+from serving.facets import Facets
 from streams.catalog import Catalog
-from streams.keys import tag_keys, video_key
+from streams.keys import Space, key_of, video_key
 from streams.records import Listing
+
+
+class Episode(NamedTuple):
+    """They sort in the order of watching. Those without a number come last in their season, by date."""
+
+    series: int
+    season: int
+    number: float
+    date: int
+    video: int
 
 
 class Entry(NamedTuple):
     video: str
-    title: str | None
-    tags: tuple[int, ...]
+    title: str | None = None
+    episode: Episode | None = None
 
 
 class Directory:
     def __init__(self, catalog: Catalog) -> None:
+        self.facets = Facets()
+        self.series: dict[int, list[Episode]] = {}
         self._catalog = catalog
         self._entries: dict[int, Entry] = {}
-        self._tagged: defaultdict[int, set[int]] = defaultdict(set)
 
     def __getitem__(self, key: int) -> Entry:
         return self._entries[key]
@@ -32,21 +43,24 @@ class Directory:
 
     def put(self, listing: Listing) -> None:
         """Call it after the catalog has taken the listing."""
-        key = video_key(listing.video)
+        key, episode = video_key(listing.video), None
         self._remove(key)
-        entry = self._entries[key] = Entry(listing.video, listing.title, tuple(tag_keys(listing.tags or [])))
-        for tag in entry.tags:
-            self._tagged[tag].add(key)
+        if listing.series:
+            season, number = listing.season, listing.episode
+            order = 1 if season is None else season, math.inf if number is None else number
+            episode = Episode(key_of(Space.SERIES, listing.series), *order, listing.published or listing.listed, key)
+            insort(self.series.setdefault(episode.series, []), episode)
+        self._entries[key] = Entry(listing.video, listing.title, episode)
+        self.facets.put(key, listing)
         if len(self._entries) > len(self._catalog):  # it was full, and has evicted some
-            for evicted in self._entries.keys() - set(self._catalog.keys.tolist()):
-                self._remove(evicted)
-
-    def tagged(self, tags: Iterable[str]) -> Ints:
-        """The videos with any of these tags, in any case."""
-        return np.array([key for tag in tag_keys(tags) for key in self._tagged.get(tag, ())], np.int64)
+            evicted = list(self._entries.keys() - set(self._catalog.keys.tolist()))
+            self.facets.remove(np.array(evicted))
+            for key in evicted:
+                self._remove(key)
 
     def _remove(self, key: int) -> None:
-        for tag in self._entries.pop(key).tags if key in self._entries else ():
-            self._tagged[tag].discard(key)
-            if not self._tagged[tag]:
-                del self._tagged[tag]
+        if (entry := self._entries.pop(key, None)) and entry.episode:
+            episodes = self.series[entry.episode.series]
+            del episodes[bisect_left(episodes, entry.episode)]
+            if not episodes:
+                del self.series[entry.episode.series]

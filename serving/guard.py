@@ -1,4 +1,4 @@
-"""Keeps web pages in an operator's browser from using the service, which has no keys."""
+"""Keeps web pages in an operator's browser from using the service, which may have no keys."""
 
 from collections.abc import Collection
 

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from serving.backend import Backend, Status
 from streams.control import MODELS
 from streams.events import wall_clock
+from streams.outcomes import MEASURES, OTHER
 from streams.worker import Fate
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -32,10 +33,19 @@ _FAMILIES = {
     "rolling_loss": ("objective", "Loss of recent predictions, made when the videos were shown"),
     "rolling_auc": ("objective", "AUC of recent predictions"),
     "rolling_calibration": ("objective", "Recent predictions over outcomes"),
+    "surface_shown_total": ("surface", "Shown videos"),
+    "surface_clicks_total": ("surface", "Clicks on shown videos"),
+    "surface_seconds_total": ("surface", "Seconds watched of shown videos"),
+    "surface_likes_total": ("surface", "Likes of shown videos"),
     "videos": ("", "Videos in the catalog"),
     "index_videos": ("", "Videos in the served HNSW graph"),
     "index_age_seconds": ("", "Time since the served index was built"),
     "index_recall": ("", "The served index's recall against exact search"),
+}
+_COUNTERS = {
+    "lists": "Lists made",
+    "short_lists": "Lists with fewer videos than were asked for",
+    "explored": "Places given to exploration",
 }
 
 
@@ -59,7 +69,16 @@ class Metrics(Collector):
             buckets=_BUCKETS,
             registry=registry,
         )
-        self._lap = 0.0
+        self._lists, self._short_lists, self._explored = (
+            Counter(f"watchnext_{name}", meaning, ["surface"], registry=registry) for name, meaning in _COUNTERS.items()
+        )
+        self._lap, self.lists_made = 0.0, 0
+
+    def listed(self, surface: str, short: bool, explored: int) -> None:
+        self.lists_made += 1
+        for counter, count in ((self._lists, 1), (self._short_lists, short), (self._explored, explored)):
+            if count:
+                counter.labels(surface).inc(count)
 
     def begin(self) -> None:
         """A list is made without a break, so one stopwatch serves all requests."""
@@ -69,8 +88,11 @@ class Metrics(Collector):
         began, self._lap = self._lap, time.perf_counter()
         self._stages.labels(stage).observe(self._lap - began)
 
+    async def values(self) -> dict[str, float]:
+        return self._measure(await self._backend.status())
+
     async def text(self) -> bytes:
-        self._values = self._measure(await self._backend.status())
+        self._values = await self.values()
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -101,6 +123,9 @@ class Metrics(Collector):
             values["update_delay_seconds"] = served.delay / 1000
         if status.progress:
             values |= {f"events_total:{fate}": sum(stage.fates[fate] for stage in status.progress) for fate in Fate}
+            for surface in (*served.knowledge.config.surfaces, OTHER):
+                totals = [own for stage in status.progress if (own := stage.totals.surfaces.get(surface))]
+                values |= {f"surface_{m}_total:{surface}": sum(t[at] for t in totals) for at, m in enumerate(MEASURES)}
             values["open_joins"] = sum(stage.open_joins for stage in status.progress)
             values["watermark_seconds"] = min((s.watermark for s in status.progress if s.watermark), default=0) / 1000
         values |= {f"lag_records:{stage}": max(lag, 0) for stage, lag in status.lags.items()}

@@ -10,14 +10,14 @@ import numpy as np
 from fastapi import HTTPException, Response
 
 from serving.directory import Entry
-from serving.recommender import Ranking
+from serving.ranking import Ranking
 from serving.schemas import MAX_LIST
 from streams.activity import pack_keys, unpack_keys
 from streams.knowledge import Knowledge
 
 
-def json_reply(content: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
+def json_reply(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, media_type="application/json")
 
 
 def next_cursor(served: list[int]) -> str | None:
@@ -36,20 +36,30 @@ def served_before(cursor: str | None) -> list[int]:
 def list_reply(
     knowledge: Knowledge,
     ranking: Ranking,
-    entry_of: Callable[[int], Entry],
+    entry_of: Callable[[int], Entry | None],
     explain: bool = False,
     cursor: str | None = None,
+    arm: str | None = None,
 ) -> Response:
     videos: list[dict[str, Any]] = []
+    request = uuid.uuid4().hex
     for key, score in zip(ranking.keys.tolist(), ranking.scores.tolist(), strict=True):
         entry = entry_of(key)
+        assert entry is not None
         videos.append({"video": entry.video, "score": score} | ({"title": entry.title} if entry.title else {}))
+        if ranking.propensities and key in ranking.propensities:
+            videos[-1]["propensity"] = ranking.propensities[key]
+            # The API stores nothing, so the impression that repeats `request` is the record.
+            request += f";{len(videos)}={ranking.propensities[key]:.3g}"
     if explain:
         objectives = knowledge.weights.ranker.objectives
         reported = objectives.reports() > 0
         offered = {name: np.isin(ranking.keys, keys).tolist() for name, keys in (ranking.sources or {}).items()}
         for at, video in enumerate(videos):
             video["sources"] = [name for name in offered if offered[name][at]]
+            reason = entry_of((ranking.reasons or {}).get(int(ranking.keys[at]), 0))
+            video["because"] = reason.video if reason else None
             predictions = [] if ranking.predictions is None else ranking.predictions[at].tolist()
             video["predictions"] = {objectives.names[o]: value for o, value in enumerate(predictions) if reported[o]}
-    return json_reply({"request": uuid.uuid4().hex, "videos": videos, "cursor": cursor, "model": knowledge.version})
+    reply = {"request": request, "videos": videos, "cursor": cursor, "model": knowledge.version}
+    return json_reply(reply | ({"arm": arm} if arm else {}))

@@ -1,39 +1,82 @@
-"""Which videos a list may hold."""
+"""Which videos a list may hold, and how what the user has passed over and a limit per channel change its order."""
 
 import numpy as np
 
-from models.arrays import Array, Ints, kernel
-from models.table import View, enter, find, new_slots
-from streams.activity import VIEWINGS
+from models.arrays import Array, Floats, Ints, kernel
+from models.table import View, enter, find, index_keys, new_slots
+from streams.activity import CLICKED, VIEWINGS
 from streams.catalog import DURATION
+from streams.durations import milliseconds
 from streams.knowledge import Knowledge
+from streams.policy import Rules
+
+NO_KEYS = np.zeros(0, np.int64)
+_FREE_SHOWINGS = 2  # before a video fades
 
 
 @kernel
-def _unseen(keys: Ints, viewings: Array, excluded: Ints, share: float, catalog: View) -> Ints:
+def finished(viewings: Array, share: float, catalog: View) -> Array:
+    """Which viewings reached the share of their video's length. Any does where the length or seconds are unknown."""
     listed, durations = catalog.slots, catalog.floats
-    taken = new_slots(len(keys) + len(viewings) + len(excluded))
-    size = 0
-    for key in excluded:
-        size += key != 0 and enter(taken, key, size) == size
-    for viewing in viewings:
+    out = np.zeros(len(viewings), np.bool_)
+    for j, viewing in enumerate(viewings):
         row = find(listed, viewing["video"])
         length = durations[row, DURATION] if row >= 0 else 0
-        if np.isnan(viewing["seconds"]) or max(viewing["seconds"], viewing["earlier"]) >= share * length:
-            size += enter(taken, viewing["video"], size) == size
+        out[j] = np.isnan(viewing["seconds"]) or max(viewing["seconds"], viewing["earlier"]) >= share * length
+    return out
+
+
+def watched(knowledge: Knowledge, viewings: bytes, rules: Rules, now: int) -> Ints:
+    """The videos that the user has finished, and may not be offered again yet."""
+    rows = VIEWINGS.array(viewings)
+    barred = finished(rows, rules.watched_share, knowledge.catalog.table.view)
+    if rules.rewatch_after is not None:
+        barred &= np.minimum(rows["ts"], now) > now - milliseconds(rules.rewatch_after)
+    videos: Ints = rows["video"][barred]
+    return videos
+
+
+@kernel
+def without(keys: Ints, excluded: Ints) -> Ints:
+    """The distinct keys that aren't excluded, in their order."""
+    taken, size = index_keys(excluded, len(keys) + len(excluded)), len(excluded)
     kept, count = np.empty(len(keys), np.int64), 0
     for key in keys:
-        if enter(taken, key, size) == size:
+        if key != 0 and enter(taken, key, size) == size:
             size += 1
             kept[count] = key
             count += 1
     return kept[:count]
 
 
-def allowed(knowledge: Knowledge, keys: Ints, viewings: bytes, excluded: Ints, today: int) -> Ints:
-    """The distinct videos that can be shown, aren't excluded and haven't been watched, in their order.
+def allowed(knowledge: Knowledge, keys: Ints, viewings: bytes, now: int) -> Ints:
+    """By the default rules, and without any filter."""
+    return without(keys[knowledge.catalog.showable(keys, now)], watched(knowledge, viewings, knowledge.config, now))
 
-    Watched means the set share of the video's length, or any viewing where the length or the seconds are unknown.
-    """
-    catalog, share = knowledge.catalog, knowledge.config.watched_share
-    return _unseen(keys[catalog.showable(keys, today)], VIEWINGS.array(viewings), excluded, share, catalog.table.view)
+
+@kernel
+def fading(keys: Ints, tiles: Array, fade: float) -> Floats:
+    """What is left of each video's score, from how often it was shown since it was last clicked."""
+    places, ignored = index_keys(keys, 2 * len(keys)), np.zeros(len(keys), np.int64)
+    for tile in tiles:
+        at = find(places, tile["video"])
+        if at >= 0:
+            ignored[at] = 0 if tile["flags"] & CLICKED else ignored[at] + 1
+    left = np.ones(len(keys), np.float32)
+    for at in range(len(keys)):
+        if ignored[at] > _FREE_SHOWINGS:
+            left[at] = max(fade ** float(ignored[at] - _FREE_SHOWINGS), 1e-12)
+    return left
+
+
+@kernel
+def excess(channels: Ints, limit: int) -> Ints:
+    """For videos in order: 0 while their channel is within the limit, 1 for its next as many, and so on."""
+    slots, counts = new_slots(len(channels)), np.zeros(len(channels), np.int64)
+    out = np.zeros(len(channels), np.int64)
+    for i in range(len(channels) if limit else 0):
+        if channels[i] != 0:
+            first = enter(slots, channels[i], i)
+            out[i] = counts[first] // limit
+            counts[first] += 1
+    return out

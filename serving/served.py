@@ -8,11 +8,13 @@ from pathlib import Path
 from serving.recommender import Recommender
 from streams.config import StreamConfig
 from streams.control import Control, ControlFile
+from streams.errors import Refusal
 from streams.events import wall_clock
 from streams.knowledge import Knowledge
 from streams.publishing import RankerFollower
 from streams.records import Listing
 from streams.retrieval_versions import RetrievalVersions
+from streams.versions import arm_models, label
 
 _FOLLOW_EVERY, _FOLLOW_REMOTE_EVERY = 0.1, 1  # seconds; an object store charges for each look
 _SLICE = 100  # listings between two turns of the event loop
@@ -23,12 +25,18 @@ class Served:
         self.knowledge = Knowledge(config)
         self.recommender = Recommender(self.knowledge)
         self.ranker, self.candidates = RankerFollower(models, self.knowledge), RetrievalVersions(models, config)
-        self.started = wall_clock()
+        self.location, self.started = models, wall_clock()
         self.delay: int | None = None  # from the oldest record in the last update until it was served
         self.failing = False
         self._pause = _FOLLOW_REMOTE_EVERY if "://" in str(models) else _FOLLOW_EVERY
         while update := self.ranker.fetch():
             update()
+        for arm, number in arm_models(config).items():
+            if not self.ranker.has(number):
+                raise Refusal(
+                    f"arm {arm} is pinned to {label('ranker', number)}, which `watchnext models` doesn't list"
+                )
+            self.recommender.arm_weights[arm] = self.ranker.weights(number)
         self._control, self.pins = ControlFile(models), Control().pins
         self._fetch_chosen()()
 

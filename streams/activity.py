@@ -9,6 +9,10 @@ from models.arrays import Array
 
 CLICKED, PLAYED, LIKED, DISLIKED, SHARED = 1, 2, 4, 8, 16
 OWN_FLAG = 32  # of the first of a site's own objectives
+APART = 1 << 32  # it happened on a surface that is kept from the others
+GLANCED = 1 << 33  # a viewing in a run of very short ones
+HANDED = 1 << 34  # a visitor's tile that their account has too
+IN_TRIAL = 1 << 35  # a tile that counts in an experiment
 UNKNOWN = float("nan")
 
 

@@ -12,7 +12,7 @@ from streams.records import Listing
 _WIDTHS = (1, 12, 8, 24)
 CONTENT_BOUNDS = field_bounds(_WIDTHS)
 CHANNEL, TAGS, WORDS, ATTRS, CONTENT = (int(bound) for bound in CONTENT_BOUNDS)
-PUBLISHED, EXPIRES, HIDDEN, LISTED, REVISION, AMOUNT_NAMES = range(CONTENT, CONTENT + 6)
+PUBLISHED, EXPIRES, HIDDEN, HIDDEN_AT, LISTED, REVISION, AMOUNT_NAMES = range(CONTENT, CONTENT + 7)
 DURATION, AMOUNT_VALUES = range(2)  # floats; the duration is 0 if unknown
 UNDATED = -(2**62)
 
@@ -22,12 +22,17 @@ _ANNOUNCED = 2**60  # added to a row's stamp
 
 
 @kernel
+def _shows(slots: Ints, ints: Ints, key: int, today: int) -> bool:
+    row = find(slots, key)
+    return row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
+
+
+@kernel
 def _showable(catalog: View, keys: Ints, today: int) -> Array:
     slots, ints = catalog.slots, catalog.ints
     allowed = np.zeros(len(keys), np.bool_)
     for i in range(len(keys)):
-        row = find(slots, keys[i])
-        allowed[i] = row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
+        allowed[i] = _shows(slots, ints, keys[i], today)
     return allowed
 
 
@@ -45,7 +50,8 @@ def rarity(counts: Array, word: int) -> float:
 
 
 class Catalog:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, announced_only: bool = False) -> None:
+        self.announced_only = announced_only
         self.table = Table(capacity, ints=AMOUNT_NAMES + AMOUNTS, floats=AMOUNT_VALUES + AMOUNTS)
         self.word_counts = np.zeros(_WORD_COUNTERS, np.int32)  # videos by tag or title word, hashed
         self._puts = 0
@@ -83,7 +89,8 @@ class Catalog:
             *(key for keys, width in zip(groups, _WIDTHS, strict=True) for key in padded(keys, width)),
             UNDATED if listing.published is None else listing.published,
             -UNDATED if listing.expires is None else listing.expires,
-            listing.hidden,
+            listing.hidden or (self.announced_only and not listing.announced),
+            listing.hidden_at,
             listing.listed,
             listing.revision,
             *padded([name for name, _ in amounts], AMOUNTS),
@@ -95,6 +102,13 @@ class Catalog:
             self._sort_fresh()
         return key
 
+    def hide_ahead(self, key: int, ts: int) -> bool:
+        """Hide a video now, unless its listing reflects the takedown at `ts` already. Returns whether it doesn't."""
+        row = find(self.table.view.slots, key)
+        if ahead := bool(row >= 0 and self.table.ints[row, HIDDEN_AT] < ts):
+            self.table.ints[row, HIDDEN] = 1
+        return ahead
+
     def first_mentioned(self, key: int) -> int:
         """When an event first named a video that the catalog has not announced; 0 for an announced one."""
         row = find(self.table.view.slots, key)
@@ -103,6 +117,9 @@ class Catalog:
     def showable(self, keys: Ints, today: int) -> Array:
         """Which videos are known, not hidden, published and not expired."""
         return _showable(self.table.view, keys, today)
+
+    def shows(self, key: int, today: int) -> bool:
+        return _shows(self.table.view.slots, self.table.ints, key, today)
 
     def fresh(self) -> Ints:
         """The latest videos by upload time, or else by first mention; newest first."""

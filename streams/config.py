@@ -1,42 +1,25 @@
 """Settings of the stages."""
 
-import re
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from models.config import MOST_DAYS, OBJECTIVES, PAPER_SIZES, CandidateConfig, Config, RankerConfig, ScoreWeights
-
-DAY = 86_400_000  # ms
-_UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-
-
-def _duration(value: object) -> timedelta:
-    if isinstance(value, timedelta):
-        return value
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(ms|s|m|h|d)", str(value).strip())
-    if not match:
-        raise ValueError(f"{value!r} is not a duration; give a number and a unit, such as 500ms, 10s, 5m, 2h or 1d")
-    return timedelta(**{_UNITS[match[2]]: float(match[1])})
+from models.config import MOST_DAYS, OBJECTIVES, PAPER_SIZES, CandidateConfig, RankerConfig
+from streams.durations import Duration
+from streams.policy import PRESETS, Experiment, Name, Rules, Surface
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-
-
-def milliseconds(duration: timedelta) -> int:
-    return duration // timedelta(milliseconds=1)
-
-
-class StreamConfig(Config):
+class StreamConfig(Rules):
     seed: int = Field(default=0, ge=0, lt=2**32)
     join_window: Duration = Field(default=timedelta(minutes=5), gt=timedelta(0))
     correction_horizon: Duration = timedelta(hours=6)
     actions: dict[str, Literal["like", "dislike", "share"]] = Field(default_factory=dict)
-    objectives: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], float] = Field(
-        default_factory=dict, max_length=16
-    )
-    watched_share: float = Field(default=0.5, ge=0)
+    objectives: dict[Name, float] = Field(default_factory=dict, max_length=16)
+    surfaces: dict[Name, Surface] = Field(default=PRESETS, max_length=100)
+    experiment: Experiment | None = None
+    announced_only: bool = False
+    user_lifetime: Duration = Field(default=timedelta(days=365), gt=timedelta(0))
     retrain_watches: int = Field(default=5000, ge=1)
     max_videos: int = Field(default=2_000_000, ge=10_000)
     max_held_rows: int = Field(default=500_000, ge=1000)
@@ -44,7 +27,6 @@ class StreamConfig(Config):
     max_together_videos: int = Field(default=200_000, ge=1000)
     row_lifetime_days: int = Field(default=90, ge=1, lt=MOST_DAYS)
     sizes: Literal["small", "paper"] = "small"
-    weights: ScoreWeights = ScoreWeights()
     ranker: RankerConfig = RankerConfig()
     candidates: CandidateConfig = CandidateConfig()
 
@@ -52,6 +34,15 @@ class StreamConfig(Config):
     def feedback_names(self) -> dict[str, str]:
         """The site's own, each with the objective that it counts towards."""
         return self.actions | {name: name for name in self.objectives}
+
+    def apart(self, surface: object) -> bool:
+        """Whether what happens on this surface is kept from the others."""
+        return isinstance(surface, str) and surface in self.surfaces and self.surfaces[surface].apart
+
+    @field_validator("surfaces")
+    @classmethod
+    def _over_presets(cls, given: dict[str, Surface]) -> dict[str, Surface]:
+        return PRESETS | {name: PRESETS.get(name, Surface()).under(own) for name, own in given.items()}
 
     @model_validator(mode="before")
     @classmethod

@@ -12,7 +12,7 @@ import numpy as np
 from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
 from models.objectives import CLICK, DISLIKE, LIKE, SECONDS
 from models.ranker import Rows
-from models.table import Table, View, find, mix
+from models.table import Table, View, find, mix, owned
 from streams.catalog import ATTRS, CHANNEL, CONTENT, TAGS, WORDS
 from streams.features.bags import CONTEXT, LENGTH, PROFILE, SURFACE, USER
 from streams.trends import EVERYTHING
@@ -67,7 +67,7 @@ def _viewer_keys(bags: Ints) -> Ints:
         for k in range(_CONTEXT_KEYS):
             keys[i, 2 + k] = bags[i, _CONTEXT + k]
         at = 2 + _CONTEXT_KEYS
-        keys[i, at], keys[i, at + 1] = user, mix(user, surface)
+        keys[i, at], keys[i, at + 1] = user, owned(user, surface)
         for k in range(_PROFILE_KEYS):
             key = bags[i, _PROFILE + k]
             if key != 0:
@@ -195,6 +195,11 @@ class Effects(Composite):
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"table": self.table, "portraits": self.portraits, "priors": self._priors}
+
+    def showings(self, videos: Ints) -> Floats:
+        """How often each was shown. The count levels off at 500."""
+        rows = self.portraits.find(videos)
+        return np.where(rows >= 0, self.portraits.floats[rows, SHOWINGS], 0)
 
     def learn(self, rows: Rows, labels: Floats, former: Floats, now: int) -> None:
         """Rows of one slate. `former` labels are NaN if they are seen for the first time."""

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -117,17 +117,33 @@ class Search(_Event, kw_only=True):
     query: Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
 
 
-UserEvent = User | Impression | Watch | Feedback | Search
+class Identify(_Event, kw_only=True):
+    """A visitor has signed in as this user."""
+
+    user: Id
+    visitor: Id
+
+
+class Forget(_Event, kw_only=True):
+    """Erase this user."""
+
+    user: Id
+
+
+UserEvent = User | Impression | Watch | Feedback | Search | Identify | Forget
 Event = Video | UserEvent
 
-_TYPES: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind for kind in (Video, User, Impression, Watch, Feedback, Search)
-}
-_ID_KEYS = frozenset({"id", "user", "video", "channel", "series", "impression", "current", "request", "arm"})
+_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+_ID_KEYS = frozenset({"id", "user", "visitor", "video", "channel", "series", "impression", "current", "request", "arm"})
 
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000_000
+
+
+def subject(event: Event) -> str:
+    """The id whose other events this one must keep its order with."""
+    return event.video if isinstance(event, Video) else event.visitor if isinstance(event, Identify) else event.user
 
 
 def parse_time(value: object) -> int:
@@ -180,6 +196,8 @@ def validate(fields: dict[str, Any], arrival: int, actions: Mapping[str, str]) -
         raise InvalidEvent("`ts` is before 1970")
     if event.ts is not None and event.ts > arrival + MAX_AHEAD:
         raise InvalidEvent("`ts` is more than an hour in the future")
+    if isinstance(event, Identify) and event.visitor == event.user:
+        raise InvalidEvent("`visitor` and `user` are the same id")
     if isinstance(event, Feedback):
         event.action = actions.get(event.action, event.action)
         if event.action not in _ACTIONS and event.action not in actions:

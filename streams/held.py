@@ -12,6 +12,7 @@ from models.ranker import Rows
 from models.table import View, find
 from streams.activity import CLICKED, DISLIKED, LIKED, OWN_FLAG, PLAYED, SHARED
 from streams.catalog import DURATION
+from streams.features.bags import USER
 
 
 @kernel
@@ -53,6 +54,10 @@ class Slate(NamedTuple):
     predictions: Floats  # made when it was shown, position included
     labels: Floats  # that have been learned; NaN at first
     reported: Floats  # that are to be learned in their place
+
+    @property
+    def user(self) -> int:
+        return int(self.rows.viewers[0, USER])
 
     @property
     def is_open(self) -> bool:
@@ -124,6 +129,10 @@ class Held:
             self._slates[slate.impression] = slate
             self._rows += len(slate.labels)
 
+    def forget(self, users: set[int]) -> None:
+        for slate in [slate for slate in self._slates.values() if slate.user in users]:
+            self.drop(slate.impression)
+
     def drop(self, impression: int) -> None:
         self._rows -= len(self._slates.pop(impression).labels)
 
@@ -136,6 +145,10 @@ class Lessons(list[Slate]):
     def add(self, lesson: Slate) -> None:
         self.append(lesson)
         self.rows += len(lesson.labels)
+
+    def forget(self, users: set[int]) -> None:
+        self[:] = [lesson for lesson in self if lesson.user not in users]
+        self.rows = sum(len(lesson.labels) for lesson in self)
 
     def take(self) -> tuple[Rows, Floats, Floats, Floats]:
         """All of them as one batch: rows, predictions, labels and former labels."""

@@ -2,13 +2,14 @@
 
 import math
 
-from streams.activity import UNKNOWN, VIEWINGS, Viewing
+from streams.activity import APART, GLANCED, UNKNOWN, VIEWINGS, Viewing
 from streams.events import Watch
 from streams.users import UserState
 
 MAX_VIEWINGS = 1000
 _LONGEST_PAUSE = 1_800_000  # ms of silence after which a report starts a new viewing
 _FASTEST_PLAYBACK = 2
+_GLANCE, _RUN = 5, 5  # fewer seconds than that, for so many viewings in a row, are swiping
 
 
 def most(a: float, b: float) -> float:
@@ -34,6 +35,11 @@ def continues(viewing: Viewing, event: Watch, ts: int, named: int) -> bool:
     return not restarted and abs(elapsed) <= _LONGEST_PAUSE + abs(gained)
 
 
+def adjoins(a: Viewing, b: Viewing) -> bool:
+    """Whether two rows for a video, kept under different ids of one person, are the same viewing."""
+    return a.impression == b.impression and abs(a.ts - b.ts) <= _LONGEST_PAUSE
+
+
 def merged(known: Viewing | None, report: Viewing, same: bool) -> Viewing:
     """The row for a video after a report on the `same` viewing as the known one, or on another."""
     if known is None:
@@ -43,10 +49,12 @@ def merged(known: Viewing | None, report: Viewing, same: bool) -> Viewing:
             impression=known.impression or report.impression,
             ts=max(known.ts, report.ts),
             seconds=most(known.seconds, report.seconds),
+            flags=known.flags if report.seconds < _GLANCE else known.flags & ~GLANCED,
         )
     older, newer = (known, report) if known.ts <= report.ts else (report, known)
     longest = math.inf if math.isnan(older.seconds) else older.seconds
-    return newer._replace(earlier=max(known.earlier, longest), flags=known.flags)
+    flags = known.flags & ~(APART | GLANCED) | report.flags
+    return newer._replace(earlier=max(known.earlier, report.earlier, longest), flags=flags)
 
 
 def seconds_of(event: Watch) -> float:
@@ -64,6 +72,26 @@ def store(state: UserState, video: str, viewing: Viewing) -> None:
         rows = VIEWINGS.splice(rows, index, index + 1)
         del state.history[index]
     index = int(VIEWINGS.array(rows)["ts"].searchsorted(viewing.ts, "right"))
-    state.viewings = VIEWINGS.last(VIEWINGS.splice(rows, index, index, VIEWINGS.pack(viewing)), MAX_VIEWINGS)
+    state.viewings = VIEWINGS.splice(rows, index, index, VIEWINGS.pack(viewing))
     state.history.insert(index, video)
-    del state.history[:-MAX_VIEWINGS]
+    if viewing.seconds < _GLANCE and index >= _RUN - 1:
+        _note_glances(state, index + 1 - _RUN)
+    if len(state.history) > MAX_VIEWINGS:
+        _trim(state)
+
+
+def _note_glances(state: UserState, start: int) -> None:
+    run = VIEWINGS.array(state.viewings)[start : start + _RUN].copy()
+    if (run["seconds"] < _GLANCE).all():
+        run["flags"][run["earlier"] < _GLANCE] |= GLANCED
+        state.viewings, state.sidelined = VIEWINGS.splice(state.viewings, start, start + _RUN, run.tobytes()), True
+
+
+def _trim(state: UserState) -> None:
+    """Swiped videos have room of their own, so that they push no others out."""
+    aside = VIEWINGS.array(state.viewings)["flags"] & (APART | GLANCED) != 0
+    for kind in (aside.nonzero()[0], (~aside).nonzero()[0]):
+        if len(kind) > MAX_VIEWINGS:
+            state.viewings = VIEWINGS.splice(state.viewings, kind[0], kind[0] + 1)
+            del state.history[kind[0]]
+            return

@@ -29,6 +29,8 @@ class Space(IntEnum):
     CONTEXT = 7
     IMPRESSION = 8
     EVENT = 9
+    ARM = 10
+    SERIES = 11
 
 
 def key_of(space: Space, text: str) -> int:
@@ -37,6 +39,14 @@ def key_of(space: Space, text: str) -> int:
 
 def video_key(video: str) -> int:
     return key_of(Space.VIDEO, video)
+
+
+def user_key(user: str) -> int:
+    return key_of(Space.USER, user)
+
+
+def surface_key(surface: object) -> int:
+    return key_of(Space.CONTEXT, "" if surface is None else f"surface:{surface}")
 
 
 def tag_keys(tags: Iterable[str]) -> list[int]:

@@ -1,5 +1,7 @@
 """Everything known about videos, and the models. The learner keeps it current; the API holds a copy."""
 
+import copy
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,8 +9,10 @@ import numpy as np
 
 from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.blend import Blend
+from models.config import ScoreWeights
 from models.objectives import CLICK, DISLIKE, LIKE
 from models.ranker import Layout, Ranker, Rows
+from models.table import Table
 from streams.activity import AMOUNT_ROWS, CLICKED, TILES, VIEWINGS, unpack_keys
 from streams.catalog import Catalog
 from streams.config import StreamConfig
@@ -47,10 +51,17 @@ class Learned(Composite):
         self.trends = Trends(config.max_videos)
         self.together = Together(config.max_together_videos)
         self.effects = Effects(config.max_statistics_rows, config.max_videos)
+        self.forgotten = Table(sys.maxsize)  # the keys of users
         self.amount_names = np.zeros(len(AMOUNT_COLUMNS), np.int64)
 
     def parts(self) -> Mapping[str, Saved | Array]:
-        return {name: getattr(self, name) for name in ("weights", "trends", "together", "effects", "amount_names")}
+        names = ("weights", "trends", "together", "effects", "forgotten", "amount_names")
+        return {name: getattr(self, name) for name in names}
+
+    def forget(self, users: Ints) -> None:
+        self.forgotten.admit(users, 0)
+        self.weights.ranker.forget(users)
+        self.effects.table.disown(users)
 
 
 class Scores(NamedTuple):
@@ -62,9 +73,10 @@ class Scores(NamedTuple):
 class Knowledge:
     def __init__(self, config: StreamConfig) -> None:
         self.config = config
-        self.catalog = Catalog(config.max_videos)
+        self.catalog = Catalog(config.max_videos, config.announced_only)
         self.learned = Learned(config)
         self.pinned: Weights | None = None  # used in place of the learned ones
+        self.exponents = config.weights
         self.retrieval = Retrieval(config)
         self._unindexed: list[int] = []
 
@@ -76,6 +88,13 @@ class Knowledge:
     def version(self) -> str:
         """Steps of the ranker and of the blend, and retrainings of the candidate model."""
         return f"r{self.weights.ranker.steps}.b{self.weights.blend.steps}.c{self.retrieval.version}"
+
+    def scoring_by(self, exponents: ScoreWeights, weights: Weights | None) -> "Knowledge":
+        """A view for one request, with its surface's and its arm's settings."""
+        self.index_new_videos()
+        view = copy.copy(self)
+        view.exponents, view.pinned = exponents, weights or self.pinned
+        return view
 
     def put(self, listing: Listing) -> bool:
         """Returns whether the listing was current."""
@@ -161,14 +180,14 @@ class Knowledge:
 
     def blend_score(self, interests: Floats) -> Floats:
         """The logarithm of the blend's factor in the score."""
-        factor: Floats = np.float32(self.config.weights.next_watch) * self.weights.blend.logits(interests)
+        factor: Floats = np.float32(self.exponents.next_watch) * self.weights.blend.logits(interests)
         return factor
 
     def scores(self, rows: Rows) -> Scores:
         objectives = self.weights.ranker.objectives
         unplaced, placed = self.weights.ranker.logits(rows)
         blended = self.blend_score(rows.numbers[:, : len(INTEREST)])
-        score = as_score(objectives.log_score(unplaced, self.config.weights) + blended)
+        score = as_score(objectives.log_score(unplaced, self.exponents) + blended)
         return Scores(objectives.predictions(unplaced), objectives.predictions(placed), score)
 
 

@@ -8,17 +8,18 @@ from typing import Protocol
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Composite, Floats, Saved
+from models.arrays import Array, Arrays, Composite, Floats, Ints, Saved
 from models.monitor import Monitor
 from models.objectives import CLICK
 from models.ranker import Rows
+from models.table import find
 from streams.activity import TILES, unpack_keys
-from streams.config import DAY, milliseconds
 from streams.control import Span, skipped
+from streams.durations import DAY, milliseconds
 from streams.exam import Exam
 from streams.held import Held, Lessons, Slate, any_played, labels_of, no_labels
 from streams.knowledge import Knowledge, Scores, Weights
-from streams.records import Closed, Corrected, Listing, Record, Shown, Tick, Watched
+from streams.records import Closed, Corrected, Forgotten, Listing, Record, Shown, Tick, Watched
 from streams.tracking import Tracking
 from streams.watches import Gather, WatchLessons
 
@@ -51,6 +52,7 @@ class Learner(Composite):
         self._held = Held(config.max_held_rows, milliseconds(config.join_window + config.correction_horizon))
         self._lessons = Lessons()
         self._unpredicted: list[Slate] = []
+        self._to_forget: list[int] = []  # a run of them shares one pass over the tables
         self._tally = np.zeros(_TALLIES, np.int64)
 
     @property
@@ -77,6 +79,7 @@ class Learner(Composite):
         return waiting | {"monitor": self.monitor, "tracking": self.tracking, "tally": self._tally}
 
     def export(self, whole: bool) -> Arrays:
+        self._forget_pending()
         self._predict()
         return super().export(whole)
 
@@ -95,12 +98,17 @@ class Learner(Composite):
         latest = self.knowledge.learned.weights
         weights.ranker.tally[:], weights.blend.tally[:] = latest.ranker.tally, latest.blend.tally
         self.knowledge.learned.weights = weights
+        weights.ranker.forget(self.knowledge.learned.forgotten.keys)
         self.exam.clear()
         self._tally[_REJECTED] += rejected
 
     def consume(self, records: Iterable[Record]) -> None:
         for record in records:
+            if self._to_forget and not isinstance(record, Forgotten):
+                self._forget_pending()
             match record:
+                case Forgotten():
+                    self._to_forget.append(record.user)
                 case Shown():
                     self._show(record)
                 case Watched():
@@ -116,6 +124,22 @@ class Learner(Composite):
                         self._take_closed(self.tracking.release())
                     self._predict()
                     self._train()
+
+    def forget(self, users: Ints) -> None:
+        self._predict()
+        self.knowledge.learned.forget(users)
+        for slates in (self._held, self._lessons):
+            slates.forget(set(users.tolist()))
+
+    def _forget_pending(self) -> None:
+        if self._to_forget:
+            users, self._to_forget = self._to_forget, []
+            self.forget(np.array(users))
+
+    def _forgotten(self, user: int) -> bool:
+        """Their records come again when the learner resumes from an earlier checkpoint."""
+        forgotten = self.knowledge.learned.forgotten
+        return forgotten.size > 0 and find(forgotten.view.slots, user) >= 0
 
     def _show(self, shown: Shown) -> None:
         knowledge, viewer, videos = self.knowledge, shown.viewer, unpack_keys(shown.videos).copy()
@@ -197,7 +221,7 @@ class Learner(Composite):
 
     def _watch(self, watched: Watched) -> None:
         learned = self.knowledge.learned
-        if skipped(self.skips, watched.viewer.now):
+        if skipped(self.skips, watched.viewer.now) or self._forgotten(watched.viewer.user):
             return
         self._advance(watched.viewer.now)
         if not (self.frozen or self.paused) and self.watches.add(watched.viewer, watched.video):
@@ -207,7 +231,8 @@ class Learner(Composite):
         learned.together.count(watched.viewer, watched.video)
 
     def _trusts(self, slate: Slate) -> bool:
-        return not (self.paused or skipped(self.skips, slate.now) or self.tracking.broken(slate.rows.viewers[0]))
+        unwanted = self.paused or skipped(self.skips, slate.now) or self._forgotten(slate.user)
+        return not (unwanted or self.tracking.broken(slate.rows.viewers[0]))
 
     def _advance(self, now: int) -> None:
         if now // DAY > self.now // DAY and not (self.frozen or self.paused):

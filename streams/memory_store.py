@@ -14,11 +14,18 @@ class MemoryStore:
     def __init__(self) -> None:
         self._users: dict[str, UserState] = {}
         self._listings: dict[str, Listing] = {}
+        self._tombstones: dict[int, int] = {}
         self._progress = Progress()
         self._offset = 0
 
     def user(self, user: str) -> UserState | None:
         return self._users.get(user)
+
+    def tombstone(self, key: int) -> int:
+        return self._tombstones.get(key, 0)
+
+    def sweep(self, cursor: int) -> tuple[int, list[tuple[str, int]]]:
+        return 0, [(user, state.active) for user, state in self._users.items()]
 
     def listing(self, video: str) -> Listing | None:
         return self._listings.get(video)
@@ -32,6 +39,11 @@ class MemoryStore:
     def commit(self, changes: Changes) -> None:
         if changes.began != self._offset:
             raise StaleOffset(changes.began, self._offset)
-        self._users.update(changes.users)
+        for user, state in changes.users.items():
+            if state is None:
+                self._users.pop(user, None)
+            else:
+                self._users[user] = state
+        self._tombstones.update(changes.tombstones)
         self._listings.update(changes.listings)
         self._progress, self._offset = changes.progress, changes.progress.offset

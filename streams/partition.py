@@ -7,8 +7,9 @@ from streams.config import StreamConfig
 from streams.events import Event, Video
 from streams.records import Listing, Record, Tick
 from streams.registry import Listings, Registry
+from streams.roster import Users
 from streams.users import UserState
-from streams.worker import Fate, Progress, Users, Worker
+from streams.worker import Fate, Progress, Worker
 
 TICK = 0.5  # seconds between the ticks of a live driver
 
@@ -23,9 +24,10 @@ class StaleOffset(Exception):
 class Changes(NamedTuple):
     began: int
     progress: Progress
-    users: dict[str, UserState]
+    users: Mapping[str, UserState | None]  # None deletes
     listings: dict[str, Listing]
     outputs: list[Record]
+    tombstones: Mapping[int, int] = {}
 
 
 class Store(Users, Listings, Protocol):
@@ -61,9 +63,12 @@ class Partition:
                 self.progress.fates[Fate.UNJOINED] += 1
             else:
                 self._worker.apply(event, arrival)
+                while self._worker.notices:
+                    self._worker.receive(self._worker.notices.pop(0), arrival)
 
     def tick(self, elapsed: int, now: int) -> None:
         self._worker.tick(elapsed, now)
+        self.progress.offset += self._worker.roster.sweep(now)
         if self._outputs or not self._ticked:  # a quiet service writes nothing
             self._emit_tick()
 
@@ -76,12 +81,12 @@ class Partition:
         """Returns the records that it stored."""
         if self.progress.offset == self._began:
             return []
-        outputs, users, listings = self._outputs.copy(), self._worker.changed, self._registry.changed
-        self._store.commit(Changes(self._began, self.progress, users, listings, outputs))
+        outputs, roster, listings = self._outputs.copy(), self._worker.roster, self._registry.changed
+        self._store.commit(Changes(self._began, self.progress, roster.changed, listings, outputs, roster.tombstones))
         self._began = self.progress.offset
         if outputs:
             self._ticked = isinstance(outputs[-1], Tick)
-        for gathered in (self._outputs, users, listings):
+        for gathered in (self._outputs, roster, listings):
             gathered.clear()
         return outputs
 

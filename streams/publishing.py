@@ -13,9 +13,9 @@ from streams.feed import Place
 from streams.knowledge import Knowledge, Learned, Weights
 from streams.learner import Learner
 from streams.verdicts import Verdict, compare, not_finite
-from streams.versions import Header, Note, Versions, label, worth_keeping
+from streams.versions import Header, Note, Versions, arm_models, label, worth_keeping
 
-_WEIGHTS = "learned/weights"
+_WEIGHTS, _FORGOTTEN = "learned/weights", "learned/forgotten/keys"
 _log = logging.getLogger("watchnext")
 
 
@@ -59,6 +59,8 @@ class RankerPublisher:
             header, arrays = self._versions.read(number, "snapshot")
             learner.load(arrays)
             self.place = header.place
+        if number != self._snapshot:
+            learner.forget(self._versions.read(self._snapshot, "snapshot", _FORGOTTEN)[1][_FORGOTTEN])
         self._good = number if self._restored else max((n for n in self._notes if self._notes[n].passed), default=0)
         self.obey(self._control)
 
@@ -151,7 +153,7 @@ class RankerPublisher:
         previous, self._snapshot, self._number, self._restored, self.due = self._snapshot, number, number, "", False
         # A reader may still be on its way from the previous one.
         kept = self._kept() | {previous, self._good, self._trial[0] if self._trial else 0}
-        kept |= self._control.needs("ranker", self._obeyed)
+        kept |= self._control.needs("ranker", self._obeyed) | set(arm_models(self._config).values())
         self._versions.prune(previous, kept)
         self._notes = {n: note for n, note in self._notes.items() if n in kept}
 

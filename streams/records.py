@@ -45,6 +45,7 @@ class Listing(_Record):
     episode: int | None = None
     attrs: Attrs = {}
     hidden: bool = False
+    hidden_at: int = 0  # the last time that an event hid it
 
 
 class Shown(_Record):
@@ -83,8 +84,12 @@ class Corrected(_Record):
     tile: bytes
 
 
+class Forgotten(_Record):
+    user: int  # the key that they had; if they come back, they get another
+
+
 class Tick(_Record):
     """Wall time has passed: whoever waits for a full batch should go on with what it has."""
 
 
-Record = Listing | Shown | Watched | Progressed | Closed | Corrected | Tick
+Record = Listing | Shown | Watched | Progressed | Closed | Corrected | Forgotten | Tick

@@ -37,6 +37,8 @@ class Registry:
             patch = {name: value for name in _PATCHED if (value := getattr(event, name)) is not UNSET}
             hidden = old.hidden if event.hidden is None else event.hidden
             attrs = patch_attrs(old.attrs, event.attrs)
+            if event.hidden:
+                patch["hidden_at"] = max(old.hidden_at, arrival, event.ts or 0)
             self._put(replace(old, revision=old.revision + 1, announced=True, attrs=attrs, hidden=hidden, **patch))
         else:
             self._mention(_videos(event), ts)

@@ -8,9 +8,10 @@ import numpy as np
 from models.arrays import Floats
 from models.index import LEAST_RECALL
 from streams.catalog import HIDDEN, Catalog
-from streams.config import DAY, StreamConfig
+from streams.config import StreamConfig
+from streams.durations import DAY
 from streams.history import most
-from streams.records import Listing, Progressed, Record, Watched
+from streams.records import Forgotten, Listing, Progressed, Record, Watched
 from streams.retrieval import NEAREST, Retrieval, user_inputs
 from streams.verdicts import Verdict, compare, not_finite
 from streams.watch_examples import Example, WatchExamples
@@ -29,11 +30,12 @@ def _vectors(retrieval: Retrieval, examples: list[Example]) -> Floats:
 
 class Retrainer:
     def __init__(self, config: StreamConfig, retrieval: Retrieval) -> None:
-        self.catalog = Catalog(config.max_videos)
+        self.catalog = Catalog(config.max_videos, config.announced_only)
         self.retrieval = retrieval
         self._config = config
         self._examples: list[Example] = []
         self._latest: dict[tuple[int, int], Example] = {}
+        self._forgotten: set[int] = set()
         self._listings = 0
 
     @property
@@ -76,9 +78,13 @@ class Retrainer:
                     self._latest[viewer.user, video] = example
                 case Progressed(user, video, seconds) if (user, video) in self._latest:
                     self._latest[user, video].seconds = most(self._latest[user, video].seconds, seconds)
+                case Forgotten(user) if self._examples:
+                    self._forgotten.add(user)
 
     def retrain(self) -> Verdict:
         """Trains a copy of `retrieval` and gives it a new index. The copy takes its place if it passes the gate."""
+        self._examples = [example for example in self._examples if example.user not in self._forgotten]
+        self._forgotten.clear()
         new = Retrieval(self._config)
         new.model.load(self.retrieval.model.export(whole=True))
         new.tally[:] = self.retrieval.tally + np.array([1, len(self._examples), 0])

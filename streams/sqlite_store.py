@@ -11,15 +11,17 @@ from streams.errors import StoredDataError
 from streams.events import wall_clock
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing, Record
-from streams.users import UserState
+from streams.users import UserState, last_active
 from streams.worker import Progress
 
-FORMAT = 2
+FORMAT = 3
 READERS = ("learner", "retrainer")
 _RECORDS_PER_ROW = 256
+_SWEPT_AT_ONCE = 200
 _SCHEMA = (
     "CREATE TABLE users (id TEXT PRIMARY KEY, state BLOB NOT NULL, pending INTEGER NOT NULL)",
     "CREATE INDEX pending_users ON users (pending) WHERE pending",
+    "CREATE TABLE tombstones (key INTEGER PRIMARY KEY, until INTEGER NOT NULL)",
     "CREATE TABLE videos (id TEXT PRIMARY KEY, listing BLOB NOT NULL)",
     # stop is the offset after a row's last record.
     "CREATE TABLE log (stop INTEGER PRIMARY KEY, written INTEGER NOT NULL, records BLOB NOT NULL)",
@@ -36,7 +38,12 @@ class SqliteStore:
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 67108864"):
+        for pragma in (
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            "journal_size_limit = 67108864",
+            "secure_delete = ON",
+        ):
             self._db.execute(f"PRAGMA {pragma}")
         with self._transaction():
             (stored,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -58,6 +65,15 @@ class SqliteStore:
         row = self._db.execute("SELECT state FROM users WHERE id = ?", (user,)).fetchone()
         return _decode_user(row[0]) if row else None
 
+    def tombstone(self, key: int) -> int:
+        row = self._db.execute("SELECT until FROM tombstones WHERE key = ?", (key,)).fetchone()
+        return int(row[0]) if row else 0
+
+    def sweep(self, cursor: int) -> tuple[int, list[tuple[str, int]]]:
+        query = "SELECT rowid, id, state FROM users WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        rows = self._db.execute(query, (cursor, _SWEPT_AT_ONCE)).fetchall()
+        return rows[-1][0] if rows else 0, [(user, last_active(state)) for _, user, state in rows]
+
     def listing(self, video: str) -> Listing | None:
         row = self._db.execute("SELECT listing FROM videos WHERE id = ?", (video,)).fetchone()
         return _decode_listing(row[0]) if row else None
@@ -75,7 +91,8 @@ class SqliteStore:
         return msgpack.decode(self._db.execute("SELECT worker FROM progress").fetchone()[0], type=Progress)
 
     def commit(self, changes: Changes) -> None:
-        users = [(user, msgpack.encode(s), bool(s.windows or s.waiting)) for user, s in changes.users.items()]
+        users = [(user, msgpack.encode(s), bool(s.windows or s.waiting)) for user, s in changes.users.items() if s]
+        gone = [(user,) for user, state in changes.users.items() if state is None]
         listings = [(video, msgpack.encode(listing)) for video, listing in changes.listings.items()]
         with self._transaction():
             if (stored := self.progress().offset) != changes.began:
@@ -88,6 +105,8 @@ class SqliteStore:
             self._db.executemany(
                 "INSERT INTO videos VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET listing = excluded.listing", listings
             )
+            self._db.executemany("DELETE FROM users WHERE id = ?", gone)
+            self._db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?)", changes.tombstones.items())
             end = self.log_end()
             for start in range(0, len(changes.outputs), _RECORDS_PER_ROW):
                 records = changes.outputs[start : start + _RECORDS_PER_ROW]

@@ -1,11 +1,13 @@
 """What is held about one user, and the snapshot of it that features see."""
 
-import numpy as np
-from msgspec import Struct, field
+from typing import Any
 
-from streams.activity import AMOUNT_ROWS, TILES, UNKNOWN, VIEWINGS, Amount, pack_keys
+import numpy as np
+from msgspec import Struct, field, msgpack
+
+from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_keys
 from streams.events import Attrs, Feedback, Search, User, Watch, patch_attrs
-from streams.keys import Space, attr_amounts, attr_keys, key_of, video_key, word_keys
+from streams.keys import Space, attr_amounts, attr_keys, key_of, surface_key, user_key, video_key, word_keys
 from streams.records import Viewer, Watched
 
 RECENT_VIEWINGS = 100  # in a snapshot
@@ -14,6 +16,7 @@ PROFILE_KEYS = 32
 CONTEXT_KEYS = 14
 SEARCH_KEYS = 128
 _SEARCHES = 50
+_DISLIKES = 1000
 _WORDS_PER_SEARCH = 8
 _IDS_PER_GENERATION = 4096
 
@@ -59,7 +62,25 @@ class SeenIds(Struct, array_like=True):
         self.newer_ts = max(self.newer_ts, ts)
 
 
-class UserState(Struct, array_like=True):
+class Trial(Struct, array_like=True):
+    """A user's part in an experiment."""
+
+    experiment: int
+    arm: str
+    since: int
+    measures: list[float]
+
+
+class _Head(Struct, array_like=True):
+    active: int = 0  # when their last event arrived
+
+
+def last_active(packed: bytes) -> int:
+    """Of a stored user, without decoding the rest."""
+    return msgpack.decode(packed, type=_Head).active
+
+
+class UserState(_Head):
     viewings: bytes = b""
     history: list[str] = field(default_factory=list)  # the viewings' video ids
     tiles: bytes = b""
@@ -76,6 +97,24 @@ class UserState(Struct, array_like=True):
     seen: SeenIds = field(default_factory=SeenIds)
     windows: list[Window] = field(default_factory=list)
     waiting: list[Waiting] = field(default_factory=list)
+    disliked: bytes = b""  # video keys, oldest first
+    sidelined: bool = False  # whether any viewing or tile has been APART or GLANCED
+    trial: Trial | None = None
+    visitors: list[str] = field(default_factory=list)  # the ids that they had before signing in
+    account: str = ""  # that this visitor last signed in to
+    signed_in: int = 0
+    forgotten: int = 0  # events up to this time are dropped
+
+    def key(self, user: str) -> int:
+        """Another one after each forgetting, so that no stored model's rows can be theirs again."""
+        return user_key(f"{self.forgotten}\0{user}" if self.forgotten else user)
+
+    def expired(self, before: int) -> bool:
+        return self.active < before and not (self.windows or self.waiting)
+
+    def judge(self, video: int, disliked: bool) -> None:
+        key = pack_keys(video)
+        self.disliked = (self.disliked.replace(key, b"") + key * disliked)[-8 * _DISLIKES :]
 
     def deadlines(self) -> set[int]:
         return {window.deadline for window in self.windows} | {early.deadline for early in self.waiting}
@@ -90,14 +129,17 @@ class UserState(Struct, array_like=True):
         words = [key for query in self.queries for key in word_keys(query)[:_WORDS_PER_SEARCH]]
         self.searches = pack_keys(*words[-SEARCH_KEYS:])
 
-    def viewer(self, user: str, now: int, context: Attrs | None = None, current: str | None = None) -> Viewer:
+    def viewer(
+        self, user: str, now: int, context: Attrs | None = None, current: str | None = None, apart: bool = False
+    ) -> Viewer:
+        """A surface that is `apart` sees all activity. The others see none from there, and no runs of glances."""
         context = context or {}
         device, surface = (context.get(name) for name in ("device", "surface"))
         return Viewer(
-            user=key_of(Space.USER, user),
+            user=self.key(user),
             now=now,
-            viewings=VIEWINGS.last(self.viewings, RECENT_VIEWINGS),
-            tiles=TILES.last(self.tiles, RECENT_TILES),
+            viewings=self._recent(VIEWINGS, self.viewings, RECENT_VIEWINGS, apart),
+            tiles=self._recent(TILES, self.tiles, RECENT_TILES, apart),
             searches=self.searches,
             profile=self.profile,
             context=pack_keys(*attr_keys(Space.CONTEXT, context)[:CONTEXT_KEYS]) if context else b"",
@@ -105,7 +147,7 @@ class UserState(Struct, array_like=True):
             impressions=self.impressions,
             watches=self.watches,
             device=self.device if device is None else key_of(Space.CONTEXT, f"device:{device}"),
-            surface=key_of(Space.CONTEXT, "" if surface is None else f"surface:{surface}"),
+            surface=surface_key(surface),
             current=0 if current is None else video_key(current),
         )
 
@@ -115,8 +157,9 @@ class UserState(Struct, array_like=True):
             return self
         viewings, tiles = VIEWINGS.array(self.viewings), TILES.array(self.tiles)
         ahead = (viewings["ts"] > ts) | ((viewings["impression"] == impression) & (impression != 0))
-        known = tiles[tiles["ts"] <= ts][-RECENT_TILES:]
-        for name, blank in (("flags", 0), ("seconds", UNKNOWN), ("rating", UNKNOWN), ("acted", 0)):
+        known = tiles[tiles["ts"] <= ts]
+        known["flags"][known["acted"] > ts] &= APART
+        for name, blank in (("seconds", UNKNOWN), ("rating", UNKNOWN), ("acted", 0)):
             known[name][known["acted"] > ts] = blank
         return UserState(
             viewings=viewings[~ahead].tobytes(),
@@ -127,4 +170,12 @@ class UserState(Struct, array_like=True):
             device=self.device,
             impressions=self.impressions - int(np.sum(tiles["ts"] > ts)),
             watches=self.watches - int(ahead.sum()),
+            sidelined=self.sidelined,
+            forgotten=self.forgotten,
         )
+
+    def _recent(self, packing: Packing[Any], rows: bytes, count: int, everything: bool) -> bytes:
+        if self.sidelined and not everything:
+            array = packing.array(rows)
+            rows = array[array["flags"] & (APART | GLANCED) == 0][-count:].tobytes() or rows
+        return packing.last(rows, count)

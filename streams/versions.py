@@ -12,12 +12,13 @@ from safetensors.numpy import save_file
 
 from models.arrays import Arrays
 from streams.config import StreamConfig
+from streams.control import MODELS
 from streams.errors import StoredDataError
 from streams.events import wall_clock
 from streams.feed import Place
 from streams.shelf import Shelf
 
-FORMAT = 2
+FORMAT = 3
 Kind = Literal["snapshot", "delta", "graph", "note"]
 _LINE = 10**10  # numbers in one line
 _NAME = re.compile(r"(\d+)\.(.+)")
@@ -47,9 +48,24 @@ class Note(msgspec.Struct):
     rejected: int = 0  # candidate models so far
     watches_missing: bool = False
 
+    @property
+    def gate(self) -> str:
+        return "not judged" if self.passed is None else f"{'passed' if self.passed else 'rejected'}: {self.verdict}"
+
 
 def label(model: str, number: int) -> str:
     return f"{model}-{number // _LINE}.{number % _LINE}"
+
+
+def number_of(label: str) -> int:
+    line, number = label.partition("-")[2].split(".")
+    return int(line) * _LINE + int(number)
+
+
+def arm_models(config: StreamConfig) -> dict[str, int]:
+    """The ranker versions that an experiment's arms are pinned to."""
+    arms = config.experiment.arms if config.experiment else {}
+    return {name: number_of(arm.model) for name, arm in arms.items() if arm.model}
 
 
 def worth_keeping(notes: Collection[Note], span: int) -> set[int]:
@@ -166,3 +182,8 @@ class Versions:
                     f" Set it back. {self._remedy}"
                 )
         return header
+
+
+def stored_notes(models: str | Path, config: StreamConfig) -> list[tuple[str, Note]]:
+    """Of every kept version, each with its model's name."""
+    return [(model, note) for model in MODELS for note in Versions(models, model, config).notes().values()]

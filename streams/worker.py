@@ -4,18 +4,21 @@ It has no clock. Events and ticks move its time, so the same input always gives 
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Protocol
 
 from msgspec import Struct, field
 
-from streams import history, tiles
-from streams.activity import CLICKED, TILES, Tile, Viewing, pack_keys
-from streams.config import StreamConfig, milliseconds
-from streams.events import Feedback, Impression, Search, User, UserEvent, Watch
+from streams import history, identity, tiles
+from streams.activity import APART, CLICKED, TILES, Tile, Viewing, pack_keys
+from streams.config import StreamConfig
+from streams.durations import milliseconds
+from streams.events import Feedback, Forget, Identify, Impression, Search, User, UserEvent, Watch, subject
+from streams.identity import Erasure, Handover, Notice
 from streams.keys import Space, key_of, video_key
-from streams.records import Closed, Corrected, Progressed, Record, Shown, Watched
+from streams.outcomes import Outcomes, Totals
+from streams.records import Closed, Corrected, Forgotten, Progressed, Record, Shown, Watched
+from streams.roster import Roster, Users
 from streams.users import UserState, Waiting, Window
 
 _MAX_WAITING = 1000  # per user
@@ -40,14 +43,9 @@ class Progress(Struct):
     sources: dict[str, int] = field(default_factory=dict)  # the next offset in each Kafka input partition
     events: int = 0  # that a router has sent, or a worker has taken from it; the difference is lag
     records: int = 0  # that a worker has sent
+    notices: int = 0  # that a worker has sent to others
+    totals: Totals = field(default_factory=Totals)
     fates: dict[str, int] = field(default_factory=lambda: {fate.value: 0 for fate in Fate})
-
-
-class Users(Protocol):
-    def user(self, user: str) -> UserState | None: ...
-
-    def deadlines(self) -> Iterable[tuple[int, str]]:
-        """Every deadline of every user."""
 
 
 def impression_key(user: str, impression: str) -> int:
@@ -55,13 +53,17 @@ def impression_key(user: str, impression: str) -> int:
 
 
 class Worker:
-    """Its results gather in `outputs`, `changed` and `progress`, which the driver commits in one write."""
+    """Its results gather in `outputs`, `roster` and `progress`, which the driver commits in one write.
+
+    The driver also takes each of its `notices` to the worker of that notice's user.
+    """
 
     def __init__(self, config: StreamConfig, users: Users, progress: Progress, outputs: list[Record]) -> None:
         self.progress = progress
         self.outputs = outputs
-        self.changed: dict[str, UserState] = {}
-        self._users = users
+        self.notices: list[Notice] = []
+        self.roster = Roster(users, milliseconds(config.user_lifetime))
+        self._config, self._outcomes = config, Outcomes(config, progress.totals)
         self._window = milliseconds(config.join_window)
         self._horizon = milliseconds(config.correction_horizon)
         self._flags = tiles.action_flags(config.objectives)
@@ -69,15 +71,39 @@ class Worker:
 
     def apply(self, event: UserEvent, arrival: int) -> None:
         ts = arrival if event.ts is None else event.ts
-        state = self._state(event.user)
-        fate = self._repeat(state, event, ts)
-        if fate is None:
+        user = subject(event)
+        state, fate = self.roster.state(user, arrival), None
+        # A `user` patch without a time may be a row of an old export.
+        if state.forgotten and (
+            isinstance(event, User) and not state.active if event.ts is None else ts <= state.forgotten
+        ):
+            fate = Fate.LATE
+        elif isinstance(event, Forget):
+            self._erase(user, state, ts)
+            fate = Fate.UNJOINED
+        elif (fate := self._repeat(state, event, ts)) is None:
+            self.roster.changed[user], state.active = state, max(state.active, arrival, 1)
             if isinstance(event, Impression | Watch):
                 # Capped, so that one fast clock can't make everybody else's events late.
                 self.observe(min(ts, arrival))
+            link = state.account, state.signed_in
             fate = self._dispatch(state, event, ts)
+            # An event that the sign-in overtook follows it, unless the visitor's id has been in use since.
+            if link != (state.account, state.signed_in) or (state.account and max(ts, state.latest) <= state.signed_in):
+                self.notices.append(Handover(state.account, state.signed_in, user, identity.give(state)))
         if fate is not None:
             self.progress.fates[fate] += 1
+
+    def receive(self, notice: Notice, arrival: int) -> None:
+        state = self.roster.state(notice.user, arrival)
+        if isinstance(notice, Erasure):
+            if notice.ts > state.forgotten:
+                self._erase(notice.user, state, notice.ts)
+        elif notice.ts <= state.forgotten:  # the forgetting overtook the sign-in
+            self.notices += [Erasure(id, state.forgotten) for id in (notice.visitor, *notice.activity.visitors)]
+        else:
+            self.roster.changed[notice.user], state.active = state, max(state.active, arrival)
+            identity.take(state, notice)
 
     def observe(self, ts: int) -> None:
         """There was an impression or a watch at this time, here or in another partition."""
@@ -107,16 +133,21 @@ class Worker:
         self.progress.watermark = max(self.progress.watermark, watermark)
         while self._timers and self._timers[0][0] < watermark:
             deadline, user = heapq.heappop(self._timers)
-            state = self._state(user)
+            if (state := self.roster.held(user)) is None:
+                continue  # forgotten meanwhile
+            self.roster.changed[user] = state
             for window in [window for window in state.windows if window.deadline <= deadline]:
                 self._close(state, window.impression)
             for early in [early for early in state.waiting if early.deadline <= deadline]:
                 self._release(state, early, Fate.UNJOINED)
 
-    def _state(self, user: str) -> UserState:
-        if user not in self.changed:
-            self.changed[user] = self._users.user(user) or UserState()
-        return self.changed[user]
+    def _erase(self, user: str, state: UserState, ts: int) -> None:
+        until = max(ts, state.latest, state.seen.newer_ts, 1)  # their own clock may have been ahead
+        self.progress.open_joins -= len(state.windows) + len(state.waiting)
+        self.progress.fates[Fate.UNJOINED] += len(state.waiting)
+        self.roster.erase(user, until)
+        self.outputs.append(Forgotten(state.key(user)))
+        self.notices += [Erasure(visitor, until) for visitor in state.visitors]
 
     def _repeat(self, state: UserState, event: UserEvent, ts: int) -> Fate | None:
         if event.id is None:
@@ -136,6 +167,11 @@ class Worker:
         if isinstance(event, Search):
             state.search(event)
             return Fate.UNJOINED
+        if isinstance(event, Identify):
+            if ts >= state.signed_in:
+                state.account, state.signed_in = event.user, ts
+            return Fate.UNJOINED
+        assert not isinstance(event, Forget)
         fate: Fate | None
         if isinstance(event, Impression):
             fate = self._show(state, event, ts)
@@ -167,7 +203,8 @@ class Worker:
         impression = impression_key(event.user, event.id)
         if tiles.span(state, impression):  # a repeat whose id was forgotten
             return Fate.DUPLICATE
-        viewer = state.as_of(ts, impression).viewer(event.user, self._now(ts), event.context, event.current)
+        apart = self._config.apart((event.context or {}).get("surface"))
+        viewer = state.as_of(ts, impression).viewer(event.user, self._now(ts), event.context, event.current, apart)
         state.impressions += len(event.videos)
         state.device, state.context = viewer.device, viewer.context
         deadline = self._deadline(event.user, ts)
@@ -176,7 +213,9 @@ class Worker:
         videos = [video_key(video) for video in event.videos]
         self.outputs.append(Shown(impression, viewer, pack_keys(*videos), event.first_position or 1))
         state.windows.append(Window(deadline, impression))
-        state.tiles += b"".join([TILES.pack(Tile(video, impression, ts, viewer.surface)) for video in videos])
+        flags = self._outcomes.shown(state, event, ts, viewer.surface, apart)
+        state.tiles += b"".join([TILES.pack(Tile(v, impression, ts, viewer.surface, flags=flags)) for v in videos])
+        state.sidelined |= apart
 
         for early in [early for early in state.waiting if early.impression == impression]:
             self._release(state, early, self._label(state, early.event, early.event.ts or ts, impression))
@@ -208,20 +247,24 @@ class Worker:
         same = same or (known is not None and impression != 0 and known.impression == impression)
         seconds, watched = history.seconds_of(event), None
         place = TILES.first_with(state.tiles, video, impression) if impression and not same else -1
-        if same or (place >= 0 and TILES.get(state.tiles, place).flags & CLICKED):
-            self.outputs.append(Progressed(key_of(Space.USER, event.user), video, seconds))
+        flags = TILES.get(state.tiles, place).flags if place >= 0 else 0
+        if same or flags & CLICKED:
+            self.outputs.append(Progressed(state.key(event.user), video, seconds))
         else:
-            viewer = state.as_of(ts).viewer(event.user, self._now(ts))
+            viewer = state.as_of(ts).viewer(event.user, self._now(ts), apart=bool(flags & APART))
             viewer.tiles = b""  # they would give the watch away, and a site may have none
             viewer.context = state.context
             watched = Watched(viewer, video, seconds)
             state.watches += 1
-        history.store(state, event.video, history.merged(known, Viewing(video, impression, ts, seconds), same))
+        report = Viewing(video, impression, ts, seconds, flags=flags & APART)
+        history.store(state, event.video, history.merged(known, report, same))
         return impression, watched
 
     def _feed(self, state: UserState, event: Feedback, ts: int, named: int) -> tuple[int, None]:
         video = video_key(event.video)
         known = history.viewing_of(state, video)
+        if event.action in ("like", "dislike"):
+            state.judge(video, event.action == "dislike")
         if known:
             history.store(state, event.video, known._replace(flags=tiles.flags_after(known.flags, event, self._flags)))
         return named or (known.impression if known else 0) or tiles.latest_open(state, video, ts), None
@@ -252,6 +295,7 @@ class Worker:
         old = TILES.get(state.tiles, place)
         new = tiles.with_outcome(old, event, ts, self._flags)
         state.tiles = TILES.splice(state.tiles, place, place + 1, TILES.pack(new))
+        self._outcomes.changed(state, old, new)
         if tiles.is_open(state, impression):
             return Fate.JOINED
         changed = TILES.pack(new._replace(acted=old.acted)) != TILES.pack(old)

@@ -106,6 +106,8 @@ def test_a_users_state(api):
         "history": ["c", "a"],
         "searches": ["owls"],
         "attrs": {"age": 30},
+        "titles": {},
+        "visitors": [],
     }
     assert api.get("/v1/users/42") == expected
 

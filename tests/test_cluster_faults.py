@@ -118,7 +118,7 @@ def test_faults_change_neither_user_state_nor_the_trained_examples(cluster):
     config, routed, records = cluster.config, set(), []
     for number in range(config.partitions):
         stored, memory = RedisStore(connect(config), config, number), MemoryStore()
-        owner, parcels, sent = Owner(config, memory), [], {}
+        owner, parcels, sent = Owner(config, memory, number), [], {}
         for message in cluster.messages("routed", number)[: stored.progress().offset]:
             round_ = decode(message.value, Round)
             routed |= {(event.source, event.offset) for event in round_.events}

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from models.objectives import CLICK
-from serving.recommender import Ask, Recommender
+from serving.ranking import Ask
+from serving.recommender import Recommender
 from serving.sources import gather
 from streams.config import StreamConfig
 from streams.errors import StoredDataError
@@ -180,8 +181,10 @@ def test_a_new_video_is_found_by_its_content_before_any_retraining():
             }
         )
     )
-    similar = replay.recommender.similar("new", START + 2 * DAY, 5).keys
-    assert np.isin(similar, replay.recommender.directory.tagged(["chess"])).sum() >= 4  # a tenth of videos are
+    similar = replay.recommender.similar(Ask("", START + 2 * DAY, START + 2 * DAY, current="new"), 5).keys
+    assert (
+        sum("chess" in replay.store.listing(replay.recommender.directory[key].video).tags for key in similar) >= 4
+    )  # a tenth of videos are
     index = replay.knowledge.retrieval.index
     assert video_key("new") in index.search(index.vector(similar[0]), 30)
     assert replay.knowledge.retrieval.version == version > 0

@@ -98,7 +98,7 @@ def test_parcels_give_each_record_once_in_time_order_through_repeats_and_restart
 def test_an_owner_drops_what_a_router_repeats_even_without_ids():
     events = [parse(raw | {"id": None} if raw["type"] == "watch" else raw) for raw in simulated(50) if "user" in raw]
     routed = [Routed("source", offset, 0, event) for offset, event in enumerate(events)]
-    once, twice = (Owner(ClusterConfig(), MemoryStore()) for _ in range(2))
+    once, twice = (Owner(ClusterConfig(), MemoryStore(), 0) for _ in range(2))
     (whole,) = once.apply(0, Round(routed, [], NOW, 0, None))
     (first,), (second,) = (
         twice.apply(n, Round(part, [], NOW, 0, None)) for n, part in enumerate([routed[:60], routed[30:]])

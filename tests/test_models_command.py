@@ -1,5 +1,6 @@
 """`watchnext models` beside a running service, in both shapes."""
 
+import json
 import re
 
 import pytest
@@ -49,10 +50,10 @@ class Site:
 @pytest.fixture(params=["embedded", "cluster"])
 def site(request):
     if request.param == "embedded":
-        service = request.getfixturevalue("service").start("--join-window", "500ms")
+        service = request.getfixturevalue("service").start("--join-window", "500ms", WATCHNEXT_CHECKPOINT_EVERY="4s")
         return Site(service, "--data", service.data)
     cluster = request.getfixturevalue("cluster")
-    cluster.settings["join_window"] = "500ms"
+    cluster.settings |= {"join_window": "500ms", "checkpoint_every": "4s"}
     return Site(cluster.start("worker", "learner", "retrainer"), WATCHNEXT_MODELS=str(cluster.settings["models"]))
 
 
@@ -94,6 +95,21 @@ def test_an_operator_pins_pauses_rolls_back_and_skips_bad_hours(site):
     site.models("rollback", back)
     until(lambda: f"back to {back}, by order" in site.models().stdout)
     assert site.metric("models_rejected_total:ranker") == 0
+
+
+def test_an_arm_is_served_by_its_pinned_version(site, request):
+    site.send(200, "a")
+    good = site.checkpoint()
+    terms = {"name": "e", "end": "2100-01-01", "arms": {"live": {}, "old": {"model": good}}}
+    roles = request.getfixturevalue("cluster").roles if site.variables else [site.api]
+    for role in [role for role in roles if role.arguments[0] in ("learner", "api", "serve")]:
+        role.stop()
+        role.start("--join-window", "500ms", WATCHNEXT_EXPERIMENT=json.dumps(terms))
+    site.send(900, "b")
+    replies = [site.api.client.post("/v1/rank", json={"user": n, "videos": ["a", "b"]}).json() for n in range(20)]
+    steps = {reply["arm"]: int(reply["model"][1:].split(".")[0]) for reply in replies}
+    assert 0 < steps["old"] < steps["live"]
+    assert len({reply["videos"][0]["score"] for reply in replies}) == 2
 
 
 def test_a_service_says_when_watches_stop_and_an_operator_can_accept_it(service):

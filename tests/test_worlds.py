@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import worlds
+from benchmarks import trials, worlds
 
 
 @pytest.fixture(scope="module")
@@ -41,3 +41,16 @@ def test_a_closed_loop_beats_trending_and_daily_batches():
     assert ours > 0.97 * worth.pop("weights updated daily")  # live statistics earn nearly all of the gain
     assert ours > 1.1 * worth.pop("weights and statistics updated daily")
     assert ours > 1.5 * max(worth.values())
+
+
+def test_about_a_twentieth_of_200_tests_between_equal_arms_name_a_winner():
+    assert 4 <= sum(winner is not None for winner in trials.winners(range(200), 200, 600)) <= 17
+
+
+def test_a_truly_better_arm_is_found():
+    assert trials.winners(range(3), 1000, 3000, sorted_by_truth=True) == ["b"] * 3
+
+
+def test_exploration_brings_good_uploads_to_their_audience_sooner():
+    on, off = (trials.new_uploads(0, {"explore": share}, 4, 1000, 400, 1000) for share in (0.05, 0))
+    assert 2 * on["Hours to its audience, median"] <= off["Hours to its audience, median"]

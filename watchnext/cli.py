@@ -46,22 +46,22 @@ def demo(
 ) -> None:
     """Run the service with simulated viewers, and watch their lists improve."""
     from watchnext.children import Child
-    from watchnext.demo import run_viewers
+    from watchnext.demo import demo_settings, run_viewers
     from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
 
     if url:
-        return run_viewers(url, load_settings(seed=seed).seed, duration)
+        settings = load_settings(seed=seed)
+        return run_viewers(url, settings.seed, duration, settings.header("admin"))
     if data and data.is_dir() and any(data.iterdir()):
         raise Refusal(f"{data} is not empty, and simulated viewers must not mix with other data")
     with TemporaryDirectory(prefix="watchnext-demo-") as scratch:
-        # Variables that point at a real installation's topics must not reach the demo.
-        settings = load_settings(
-            data=data or scratch, port=port, seed=seed, kafka=[], join_window="2s", retrain_watches=1000
-        )
+        settings = load_settings(data=data or scratch, port=port, seed=seed, **demo_settings())
 
         def viewers(url: str) -> Child:
-            return Child("watchnext.demo:run_viewers", url, settings.seed, duration, name="viewers")
+            return Child(
+                "watchnext.demo:run_viewers", url, settings.seed, duration, settings.header("admin"), name="viewers"
+            )
 
         raise typer.Exit(serve_embedded(settings, viewers))
 
@@ -195,7 +195,9 @@ def send(
         task = bar.add_task("Sending", total=log.count)
         direct = url or port or not settings.kafka
         service = url or f"http://127.0.0.1:{settings.port}"
-        for count, reasons in send_to_service(log, service) if direct else send_to_kafka(log, settings):
+        for count, reasons in (
+            send_to_service(log, service, settings.header("send")) if direct else send_to_kafka(log, settings)
+        ):
             accepted += count
             for reason in reasons:
                 problems(reason)

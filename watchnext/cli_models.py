@@ -24,8 +24,8 @@ Version = Annotated[str, Argument(help="As listed, such as ranker-1.42 or candid
 
 class _Stored:
     def __init__(self, context: typer.Context, data: Path | None, config: Path | None) -> None:
-        from streams.control import MODELS, ControlFile
-        from streams.versions import Versions, label
+        from streams.control import ControlFile
+        from streams.versions import label, stored_notes
         from watchnext.settings import load_settings
 
         before = context.parent.params if context.parent else {}  # the flags may also come before the command
@@ -35,10 +35,8 @@ class _Stored:
         if "://" not in location and not Path(location, "ranker").is_dir():
             raise Refusal(f"there are no models in {location}; give --data, or for a cluster WATCHNEXT_MODELS")
         self.file = ControlFile(location)
-        self.versions = {
-            label(model, number): (model, note)
-            for model in MODELS
-            for number, note in Versions(location, model, settings).notes().items()
+        self.versions: dict[str, tuple[str, Note]] = {
+            label(model, note.number): (model, note) for model, note in stored_notes(location, settings)
         }
 
     def find(self, version: str) -> tuple[str, int]:
@@ -61,10 +59,6 @@ def _time(ts: int) -> str:
     return datetime.fromtimestamp(ts / 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if ts else ""
 
 
-def _gate(note: "Note") -> str:
-    return "not judged" if note.passed is None else f"{'passed' if note.passed else 'rejected'}: {note.verdict}"
-
-
 @app.callback()
 def show(context: typer.Context, data: Data = None, config: Config = None) -> None:
     """List the stored versions; or pin one, roll back, pause and resume."""
@@ -81,7 +75,7 @@ def show(context: typer.Context, data: Data = None, config: Config = None) -> No
     table = Table(*names, "Gate", box=None, pad_edge=False)
     for name, (model, note) in stored.versions.items():
         pinned = "pinned; " if control.pins.get(model) == note.number else ""
-        table.add_row(name, _time(note.learned_until), f"{note.examples:,}", pinned + _gate(note))
+        table.add_row(name, _time(note.learned_until), f"{note.examples:,}", pinned + note.gate)
     out.print(table)
     rankers = [note for model, note in stored.versions.values() if model == "ranker"]
     missing = rankers and rankers[-1].watches_missing

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any
@@ -15,12 +15,12 @@ from redis import RedisError
 
 from serving.backend import Status, Unavailable
 from serving.served import Served
-from streams.cluster.clients import Outlet, consumer
+from streams.cluster.clients import Message, Outlet, consumer
 from streams.cluster.overview import InputEnds, Overview, count_rejected, read_overview
 from streams.cluster.redis_store import ROUTER, RedisStore, check_redis, connect
 from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
-from streams.cluster.wire import decode, partition_of
-from streams.events import Event, wall_clock
+from streams.cluster.wire import Takedown, decode, encode, partition_of
+from streams.events import Event, Video, wall_clock
 from streams.records import Listing
 from streams.users import UserState
 from watchnext.background import in_background
@@ -79,7 +79,13 @@ class ClusterApi:
     async def submit(self, events: list[Event], arrival: int, rejected: int = 0) -> None:
         if events and self._kafka_down:
             raise Unavailable("Kafka can't be reached, so send the events again")
-        await asyncio.get_running_loop().run_in_executor(self._senders, self._submit, events, rejected)
+        hiding = [event for event in events if isinstance(event, Video) and event.hidden]
+        for event in hiding:
+            event.ts = arrival  # by which its listing is known to reflect the takedown, whatever the router's clock
+        last = {event.video: event.hidden for event in events if isinstance(event, Video) and event.hidden is not None}
+        takedowns = [Takedown(video, arrival) for video, hidden in last.items() if hidden]
+        await asyncio.get_running_loop().run_in_executor(self._senders, self._submit, events, takedowns, rejected)
+        await self._apply(takedowns)
 
     async def status(self) -> Status:
         loop = asyncio.get_running_loop()
@@ -92,10 +98,19 @@ class ClusterApi:
         lags = overview.lags(ends) | {"api": overview.records - offset}
         return Status([overview.router, *overview.workers], lags, degraded | overview.absent)
 
-    def _submit(self, events: list[Event], rejected: int) -> None:
+    async def _apply(self, changes: Sequence[Listing | Takedown]) -> None:
+        for takedown in changes:
+            if isinstance(takedown, Takedown):
+                self.served.recommender.take_down(takedown.video, takedown.ts)
+        await self.served.put([listing for listing in changes if isinstance(listing, Listing)])
+
+    def _submit(self, events: list[Event], takedowns: list[Takedown], rejected: int) -> None:
         try:
             if events:
                 self._outlet.submit(events)
+            if takedowns:  # the other replicas must not wait for a router that is behind or down
+                topic = self._settings.topic("catalog")
+                self._outlet.deliver(Message(topic, encode(own), f"hide:{own.video}".encode()) for own in takedowns)
         except KafkaError as error:
             raise Unavailable(f"Kafka didn't confirm the events, so send them again: {error}") from error
         if rejected:
@@ -130,8 +145,8 @@ class ClusterApi:
                 kafka.seek(partition, offset)
                 while not stopping.is_set():
                     if messages := kafka.poll(200).get(partition):
-                        listings = [decode(message.value, Listing) for message in messages if message.value]
-                        asyncio.run_coroutine_threadsafe(self.served.put(listings), loop).result()
+                        changes = [decode(message.value, Listing | Takedown) for message in messages if message.value]
+                        asyncio.run_coroutine_threadsafe(self._apply(changes), loop).result()
                         offset = messages[-1].offset + 1
                     end = kafka.highwater(partition)
                     self._has_catalog |= end is not None and offset >= end

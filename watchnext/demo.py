@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import Any
 
 import httpx
 import numpy as np
@@ -10,15 +11,24 @@ from rich.console import Console
 
 from streams.errors import Refusal
 from streams.events import wall_clock
+from watchnext.outages import without_secrets
 from watchnext.simulator import Visit, World
 from watchnext.titles import TOPICS
 
-_DAY = 30_000  # ms
+_DAY, _EXPERIMENT = 30_000, 120_000  # ms
 _VISITS_PER_SECOND = 80
 _FIRST_REPORT, _REPORT_EVERY = 1, 5  # seconds
 _BROWSING = 4  # one visit in this many also opens the site's page of new uploads, which is not ours
 _PATIENCE = 180
 _BAR = 24
+
+
+def demo_settings() -> dict[str, Any]:
+    """Variables that point at a real installation's topics must not reach the demo."""
+    arms = {"default": {}, "clicks": {"weights": {"click": 1, "seconds": 0, "dislike": 0}, "share": 0.25}}
+    experiment = {"name": "clicks-or-watch-time", "end": wall_clock() + _EXPERIMENT, "arms": arms, "surfaces": ["home"]}
+    pace = {"join_window": "2s", "retrain_watches": 1000, "checkpoint_every": "20s"}
+    return pace | {"kafka": [], "experiment": experiment}
 
 
 def _examples_trained(client: httpx.Client) -> int:
@@ -39,24 +49,29 @@ def _wait_for(client: httpx.Client) -> None:
             client.get("/readyz").raise_for_status()
             client.post("/v1/events", json={"type": "user", "user": "viewer-0"}).raise_for_status()
             return
-        except httpx.HTTPError:
-            if time.monotonic() > deadline:
+        except httpx.HTTPError as error:
+            refused = isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error
+            if refused or time.monotonic() > deadline:
                 raise
             time.sleep(1)
 
 
-def run_viewers(url: str, seed: int, duration: float | None) -> None:
+def run_viewers(url: str, seed: int, duration: float | None, headers: dict[str, str]) -> None:
     try:
-        with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as client:
             _wait_for(client)
             _visit(client, World(seed, wall_clock(), day=_DAY), duration)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Refusal(f"the viewers can't use {url}: {error}") from None
+        raise Refusal(f"the viewers can't use {without_secrets(f'{url}: {error}')}") from None
 
 
 def _visit(client: httpx.Client, world: World, duration: float | None) -> None:
-    console, url = Console(highlight=False, markup=False, soft_wrap=True), str(client.base_url).rstrip("/")
+    console, url = (
+        Console(highlight=False, markup=False, soft_wrap=True),
+        without_secrets(str(client.base_url)).rstrip("/"),
+    )
     console.print("\nSimulated viewers are using the service, which starts with no knowledge of them. Ctrl-C stops it.")
+    console.print(f"Open {url}/ to follow it, and to be a viewer yourself.")
     console.print(f"Try:  curl '{url}/v1/recommendations?user=viewer-1&n=5'\n")
     console.print("Watch time that a list earns, as a share of the best possible list's (simulated):\n")
     console.print(" time   visits  examples  random  watchnext", style="bold")

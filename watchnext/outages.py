@@ -1,6 +1,7 @@
 """How commands wait out an outage of Kafka or Redis, and refuse what waiting won't mend."""
 
 import logging
+import re
 import threading
 import time
 from collections import deque
@@ -33,6 +34,10 @@ class _ConnectionErrors(logging.Handler):
 _errors = _ConnectionErrors()
 logging.getLogger("kafka").addHandler(_errors)
 logging.getLogger("kafka").propagate = False  # it logs each retry; what comes of them is logged once, here
+
+
+def without_secrets(url: str) -> str:
+    return re.sub(r"[^/]*@", "", url)
 
 
 def explain(error: Exception) -> str:

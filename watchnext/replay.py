@@ -2,8 +2,10 @@
 
 import copy
 from collections.abc import Iterable
+from datetime import timedelta
 
-from serving.recommender import Ask, Recommender
+from serving.ranking import Ask
+from serving.recommender import Recommender
 from serving.sources import gather
 from streams.config import StreamConfig
 from streams.events import Event, Impression, Watch
@@ -20,7 +22,8 @@ from watchnext.scoring import LIST_LENGTH, Scoring
 class Replay:
     def __init__(self, config: StreamConfig, scoring: Scoring, freeze_at: int | None = None) -> None:
         self.store = MemoryStore()
-        self.partition = Partition(config, self.store)
+        # Users expire by the time since their events arrived, and a log arrives all at once.
+        self.partition = Partition(config.model_copy(update={"user_lifetime": timedelta.max}), self.store)
         self.knowledge = Knowledge(config)
         self.learner = Learner(self.knowledge, gather, scoring)
         self.retrainer = Retrainer(config, self.knowledge.retrieval)

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from models.arrays import Array, Floats
 from models.objectives import CLICK, SECONDS
 from models.quality import auc, log_loss, ndcg
-from serving.recommender import Ranking, Recommender
+from serving.ranking import Ranking
+from serving.recommender import Recommender
 from streams.events import Impression, Watch
 from streams.keys import video_key
 from streams.knowledge import Knowledge, Scores

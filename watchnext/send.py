@@ -12,7 +12,7 @@ from streams.cluster.config import ClusterConfig
 from streams.cluster.topics import ensure_topics
 from streams.errors import Refusal
 from streams.events import Event, as_json
-from watchnext.outages import explain
+from watchnext.outages import explain, without_secrets
 
 _BATCH_EVENTS, _BATCH_BYTES = 2000, 4 * 2**20
 
@@ -38,12 +38,12 @@ def _batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
         yield batch
 
 
-def send_to_service(events: Iterable[Event], url: str) -> Iterator[tuple[int, list[str]]]:
+def send_to_service(events: Iterable[Event], url: str, headers: dict[str, str]) -> Iterator[tuple[int, list[str]]]:
     """For each batch, how many events the service accepted, and why it rejected any others."""
     sent = 0
     try:
         # No proxy from the environment: events say what people watch.
-        with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as client:
             for batch in _batches(events):
                 body = b"[" + b",".join(batch) + b"]"
                 reply = client.post("/v1/events", content=body, headers={"content-type": "application/json"})
@@ -54,7 +54,7 @@ def send_to_service(events: Iterable[Event], url: str) -> Iterator[tuple[int, li
                 reasons = [f"{item['reason']}: {batch[item['index']][:200]!r}" for item in receipt["rejected"]]
                 yield receipt["accepted"], reasons
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise SendFailed(url, sent, error) from None
+        raise SendFailed(without_secrets(url), sent, error) from None
 
 
 def send_to_kafka(events: Iterable[Event], config: ClusterConfig) -> Iterator[tuple[int, list[str]]]:

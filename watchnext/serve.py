@@ -58,6 +58,11 @@ def _serve(settings: Settings, backend: Callable[[ExitStack], "Backend"], compan
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         # Bound at once, so that a port in use is reported before the slow part of the start.
         _on_port(settings, lambda: listener.bind((settings.host, settings.port)))
+        if not (settings.has_keys or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
+            raise Refusal(
+                f"anybody who can reach {settings.host or 'this machine'} could read and change the data;"
+                " set send_keys, read_keys or admin_keys, or listen on 127.0.0.1"
+            )
         _log.info("Starting. The first start compiles some code, which takes up to a minute.")
         return asyncio.run(_run(settings, listener, backend(stack), companion, stack))
 
@@ -86,8 +91,11 @@ async def _run(
     # Imported only now: they bring in torch, which takes seconds.
     import uvicorn
 
+    from serving.access import Access
     from serving.api import create_app
+    from serving.curves import Curves
     from serving.guard import LOOPBACK_NAMES
+    from serving.metrics import Metrics
     from watchnext.threads import use_one_thread
     from watchnext.warmup import warm_up
 
@@ -95,17 +103,17 @@ async def _run(
     warm_up()
     address, port = listener.getsockname()[:2]
     local = ipaddress.ip_address(address).is_loopback
-    if not local:
-        _log.warning("watchnext has no access keys: anybody who can reach %s can read and change its data.", address)
     name = f"[{address}]" if ":" in address else address
     allowed = [host.lower() for host in settings.allowed_hosts]
-    app = create_app(backend, {*LOOPBACK_NAMES, name, *allowed} if local or allowed else None)
+    hosts, metrics = {*LOOPBACK_NAMES, name, *allowed} if local or allowed else None, Metrics(backend)
+    curves = Curves(metrics)
+    app = create_app(backend, metrics, curves, Access(settings), hosts, demo=companion is not None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=20))
     gc.freeze()  # or a full collection walks all of torch's objects in the middle of a request
     _on_port(settings, listener.listen)
     _log.info("Serving on http://%s:%d", name, port)
 
-    jobs = backend.jobs()
+    jobs = [*backend.jobs(), curves.follow()]
     if guest := companion(f"http://{name}:{port}") if companion else None:
         stack.callback(guest.stop)
         jobs.append(guest.ended())

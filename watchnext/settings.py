@@ -14,8 +14,9 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from serving.access import AccessConfig
 from streams.cluster.config import ClusterConfig, Names
-from streams.config import Duration
+from streams.durations import Duration
 from streams.errors import Refusal
 
 
@@ -23,7 +24,7 @@ class BadSettings(Refusal):
     pass
 
 
-class Settings(ClusterConfig):
+class Settings(ClusterConfig, AccessConfig):
     data: Path = Path("watchnext-data")
     models: str | None = None
     host: str = "127.0.0.1"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Array
-from serving.recommender import Ranking, Recommender
+from serving.ranking import Ranking
+from serving.recommender import Recommender
 from serving.rules import allowed
 from streams.activity import unpack_keys
 from streams.events import Impression, Watch
@@ -74,7 +75,7 @@ class Study(Scoring):
         super().listed(event, before, ranking, recommender)
         knowledge, ts, watched = recommender.knowledge, event.ts or 0, video_key(event.video)
         trends = knowledge.learned.trends
-        keys = allowed(knowledge, trends.leaders(), before.viewings, np.zeros(0, np.int64), ts)
+        keys = allowed(knowledge, trends.leaders(), before.viewings, ts)
         places = np.flatnonzero(keys[np.argsort(-trends.levels(keys), kind="stable")][:LIST_LENGTH] == watched)
         self._lists.extend([ts, not before.watches, places[0] if len(places) else LIST_LENGTH])
         sources = {name: int(watched in found) for name, found in (ranking.sources or {}).items()}

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from serving.sources import gather
-from streams.config import milliseconds
 from streams.control import ControlFile, skipped
+from streams.durations import milliseconds
 from streams.feed import POLL, Feed, Place
 from streams.knowledge import Knowledge
 from streams.learner import Learner, Observer

@@ -5,7 +5,7 @@ spec:
   selector: {app: watchnext, role: api}
   ports: [{name: http, port: 80, targetPort: http}]
 ---
-# The API has no keys. Only pods with this label, in any namespace, may reach it: your backend and Prometheus.
+# Only pods with this label, in any namespace, may reach the roles: your backend and Prometheus.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: watchnext}

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
 
 from streams.cluster.config import ClusterConfig
-from streams.events import Event, Video, as_json
+from streams.events import Event, as_json, subject
 
 MAX_MESSAGE = 16 * 2**20  # of our own topics
 TIMEOUT = 10_000  # ms
@@ -62,7 +62,7 @@ class Outlet:
     def submit(self, events: Iterable[Event]) -> None:
         """To the first input topic, keyed so that each user's or video's events keep their order."""
         topic = self._config.input_topics[0]
-        self.deliver(Message(topic, as_json(e), (e.video if isinstance(e, Video) else e.user).encode()) for e in events)
+        self.deliver(Message(topic, as_json(e), subject(e).encode()) for e in events)
 
     def close(self) -> None:
         with self._lock:

@@ -8,15 +8,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import NoDecode
 
-from streams.config import Duration, StreamConfig
+from streams.config import StreamConfig
+from streams.durations import Duration
 from streams.errors import Refusal
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+Names = Annotated[list[str], NoDecode, BeforeValidator(listed)]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
@@ -24,7 +25,7 @@ class ClusterConfig(StreamConfig):
     kafka: Names = Field(default_factory=list)
     redis: SecretStr | None = None
     namespace: TopicName = "watchnext"
-    topics: Annotated[list[TopicName], NoDecode, BeforeValidator(_listed)] = Field(default_factory=list)
+    topics: Annotated[list[TopicName], NoDecode, BeforeValidator(listed)] = Field(default_factory=list)
     partitions: int = Field(default=4, ge=1, le=1024)
     session_timeout: Duration = Field(default=timedelta(seconds=10), ge=timedelta(seconds=6))
     kafka_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

@@ -8,7 +8,7 @@ from streams.cluster.clients import TIMEOUT, Message, consumer
 from streams.cluster.config import ClusterConfig
 from streams.cluster.merge import SILENCE, Arrived, Merge, Source
 from streams.cluster.topics import input_sources
-from streams.config import milliseconds
+from streams.durations import milliseconds
 from streams.events import InvalidEvent, User, Video, parse_json, wall_clock
 
 _ROUND_EVENTS, _ROUND_BYTES = 2000, 2 * 2**20

@@ -26,7 +26,7 @@ class Overview(NamedTuple):
         return sum(worker.records for worker in self.workers)
 
     def lags(self, ends: dict[str, int] | None) -> dict[str, int]:
-        lags = {"worker": self.router.events - sum(worker.events for worker in self.workers)}
+        lags = {"worker": self.router.events - sum(worker.events - worker.notices for worker in self.workers)}
         lags |= {role: self.records - self.read.get(role, 0) for role in READERS}
         return lags | ({} if ends is None else {"router": input_lag(ends, self.router)})
 

@@ -1,10 +1,14 @@
 """Runs the worker of one partition: rounds in, parcels out, and then one fenced commit."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from streams.cluster.clients import MAX_MESSAGE, Message, Outlet
 from streams.cluster.config import ClusterConfig
-from streams.cluster.wire import Parcel, Round, encode
+from streams.cluster.wire import Parcel, Round, Routed, encode, partition_of
+from streams.events import subject
+from streams.identity import Notice
 from streams.partition import Changes, Store
 from streams.records import Record
 from streams.worker import Worker
@@ -15,8 +19,10 @@ _PARCEL = 256  # records
 class Owner:
     """What it gives depends on its partition alone, so a repeat after any failure gives the same."""
 
-    def __init__(self, config: ClusterConfig, store: Store) -> None:
-        self._store = store
+    def __init__(self, config: ClusterConfig, store: Store, partition: int) -> None:
+        self._config, self._store, self._partition = config, store, partition
+        self._notices: list[Routed] = []
+        self._arrival = 0
         self.progress = store.progress()
         self._began = self.progress.offset
         self._outputs: list[Record] = []
@@ -26,13 +32,14 @@ class Owner:
         """The users that this round needs and that aren't in memory."""
         until = max(round_.latest, self.progress.watermark + (round_.elapsed or 0))
         return {
-            *(routed.event.user for routed in round_.events),
+            *(event.user if isinstance(event, Notice) else subject(event) for *_, event in round_.events),
             *self._worker.due(until),
-        } - self._worker.changed.keys()
+        } - self._worker.roster.changed.keys()
 
     def apply(self, offset: int, round_: Round) -> list[Parcel]:
         progress, worker, outputs = self.progress, self._worker, self._outputs
         times: list[int] = []
+        self._arrival = round_.arrival
 
         def stamp() -> None:
             times.extend([progress.watermark] * (len(outputs) - len(times)))
@@ -45,11 +52,20 @@ class Owner:
                 progress.events += 1
                 worker.observe(latest)
                 stamp()
-                worker.apply(event, round_.arrival)
+                if isinstance(event, Notice):
+                    worker.receive(event, round_.arrival)
+                else:
+                    worker.apply(event, round_.arrival)
                 stamp()
+        for notice in worker.notices:
+            # Numbered, as a source's events are, so that a repeat is dropped in the same way.
+            self._notices.append(Routed(f"worker {self._partition}", progress.notices, 0, notice))
+            progress.notices += 1
+        worker.notices.clear()
         worker.observe(round_.latest)
         if round_.elapsed is not None:
             worker.tick(round_.elapsed, round_.arrival)
+            worker.roster.sweep(round_.arrival)
         stamp()
 
         parcels: list[Parcel] = []
@@ -66,22 +82,29 @@ class Owner:
         outputs.clear()
         return parcels
 
+    def send(self, outlet: Outlet, parcels: list[Parcel]) -> None:
+        """One message at a time: if an earlier one failed and a later one didn't, readers would pass over the gap."""
+        config, by_partition = self._config, defaultdict(list)
+        for routed in self._notices:
+            by_partition[partition_of(routed.event.user, config.partitions)].append(routed)
+        for partition, notices in by_partition.items():
+            for packed in _messages(notices, lambda some: Round(some, [], self._arrival, 0, None)):
+                outlet.deliver([Message(config.topic("routed"), packed, partition=partition)])
+        for packed in _messages(parcels, list):
+            outlet.deliver([Message(config.topic("records"), packed, partition=self._partition)])
+
     def commit(self) -> None:
-        self._store.commit(Changes(self._began, self.progress, self._worker.changed, {}, []))
+        roster = self._worker.roster
+        self._store.commit(Changes(self._began, self.progress, roster.changed, {}, [], roster.tombstones))
         self._began = self.progress.offset
-        self._worker.changed.clear()
+        roster.clear()
+        self._notices.clear()
 
 
-def _messages(parcels: list[Parcel]) -> Iterator[bytes]:
-    packed = encode(parcels)
-    if len(packed) < MAX_MESSAGE // 2 or len(parcels) == 1:
+def _messages(items: list[Any], wrap: Callable[[list[Any]], object]) -> Iterator[bytes]:
+    packed = encode(wrap(items))
+    if len(packed) < MAX_MESSAGE // 2 or len(items) == 1:
         yield packed
     else:
-        yield from _messages(parcels[: len(parcels) // 2])
-        yield from _messages(parcels[len(parcels) // 2 :])
-
-
-def send_parcels(outlet: Outlet, config: ClusterConfig, partition: int, parcels: list[Parcel]) -> None:
-    """One message at a time: if an earlier one failed and a later one didn't, readers would pass over the gap."""
-    for packed in _messages(parcels):
-        outlet.deliver([Message(config.topic("records"), packed, partition=partition)])
+        yield from _messages(items[: len(items) // 2], wrap)
+        yield from _messages(items[len(items) // 2 :], wrap)

@@ -1,6 +1,6 @@
 """A cluster's users and catalog in Redis: one hash for each partition, and one for the router."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from msgspec import msgpack
@@ -10,21 +10,23 @@ from redis.retry import Retry
 
 from streams.cluster.config import ClusterConfig
 from streams.errors import Refusal, StoredDataError
+from streams.keys import user_key
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing
-from streams.users import UserState
+from streams.users import UserState, last_active
 from streams.worker import Progress
 
-FORMAT = 2
+FORMAT = 3
 ROUTER = "router"
-_USER, _VIDEO = "u:", "v:"
-_FETCHED_AT_ONCE = 1000
+_USER, _VIDEO, _TOMBSTONE = "u:", "v:", "t:"
+_FETCHED_AT_ONCE, _SWEPT_AT_ONCE = 1000, 200
 # KEYS: the hash, and the set of users with deadlines. ARGV: the expected offset, then (field, value, pending) triples.
 _COMMIT = """
 local stored = redis.call('HGET', KEYS[1], 'offset') or '0'
 if stored ~= ARGV[1] then return stored end
 for i = 2, #ARGV, 3 do
-  redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1])
+  if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[i])
+  else redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
   redis.call(ARGV[i + 2] == '1' and 'SADD' or 'SREM', KEYS[2], ARGV[i])
 end
 """
@@ -79,13 +81,22 @@ class RedisStore:
         self._offset, self._fetched = progress.offset, {}
         return progress
 
-    def prefetch(self, users: Iterable[str] = (), videos: Iterable[str] = ()) -> None:
+    def prefetch(self, users: Collection[str] = (), videos: Iterable[str] = ()) -> None:
         fields = {_USER + user for user in users} | {_VIDEO + video for video in videos}
+        self._fetched.update(self._fetch(list(fields - self._fetched.keys())))
+        fields = {f"{_TOMBSTONE}{user_key(user)}" for user in users if not self._fetched[_USER + user]}
         self._fetched.update(self._fetch(list(fields - self._fetched.keys())))
 
     def user(self, user: str) -> UserState | None:
         packed = self._get(_USER + user)
         return _decode_user(packed) if packed else None
+
+    def tombstone(self, key: int) -> int:
+        return int(self._get(f"{_TOMBSTONE}{key}") or 0)
+
+    def sweep(self, cursor: int) -> tuple[int, list[tuple[str, int]]]:
+        cursor, found = self._client.hscan(self._key, cursor, f"{_USER}*", _SWEPT_AT_ONCE)
+        return cursor, [(field.decode().removeprefix(_USER), last_active(state)) for field, state in found.items()]
 
     def listing(self, video: str) -> Listing | None:
         packed = self._get(_VIDEO + video)
@@ -104,7 +115,10 @@ class RedisStore:
     def commit(self, changes: Changes) -> None:
         writes: list[Any] = ["offset", changes.progress.offset, 0, "progress", msgpack.encode(changes.progress), 0]
         for user, state in changes.users.items():
-            writes += (_USER + user, msgpack.encode(state), int(bool(state.windows or state.waiting)))
+            pending = bool(state and (state.windows or state.waiting))
+            writes += (_USER + user, msgpack.encode(state) if state else b"", int(pending))
+        for key, until in changes.tombstones.items():
+            writes += (f"{_TOMBSTONE}{key}", until, 0)
         for video, listing in changes.listings.items():
             writes += (_VIDEO + video, msgpack.encode(listing), 0)
         self._fetched = {}

@@ -11,7 +11,7 @@ from streams.cluster.config import ClusterConfig
 from streams.cluster.inputs import Inputs, Taken
 from streams.cluster.redis_store import ROUTER, RedisStore
 from streams.cluster.wire import Round, Routed, encode, partition_of
-from streams.events import Impression, Video, Watch
+from streams.events import Impression, Video, Watch, subject
 from streams.partition import TICK, Changes
 from streams.records import Listing, Record
 from streams.registry import Registry
@@ -56,7 +56,7 @@ class Router:
             if isinstance(event, Video):
                 progress.fates[Fate.UNJOINED] += 1
                 continue
-            rounds[partition_of(event.user, config.partitions)].events.append(
+            rounds[partition_of(subject(event), config.partitions)].events.append(
                 Routed(source, offset, progress.latest, event)
             )
             progress.events += 1

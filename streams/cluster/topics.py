@@ -12,7 +12,7 @@ from kafka.errors import KafkaTimeoutError, TopicAlreadyExistsError, UnknownTopi
 
 from streams.cluster.clients import MAX_MESSAGE, options
 from streams.cluster.config import ClusterConfig
-from streams.config import DAY
+from streams.durations import DAY
 from streams.errors import Refusal
 
 _LOG = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY)}

@@ -1,23 +1,23 @@
 """The messages of the internal topics."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct, msgpack
 
 from streams.errors import StoredDataError
 from streams.events import UserEvent
-from streams.keys import Space, key_of
+from streams.identity import Notice
+from streams.keys import user_key
 from streams.records import Listing, Record
 
-FORMAT = 2
-_Body = TypeVar("_Body")
+FORMAT = 3
 
 
 class Routed(NamedTuple):
     source: str
     offset: int  # in the source
     latest: int  # the time of the latest impression or watch of any user before it
-    event: UserEvent
+    event: UserEvent | Notice
 
 
 class Round(Struct, array_like=True):
@@ -40,15 +40,22 @@ class Parcel(Struct, array_like=True):
     frontier: int  # no later record has an earlier time
 
 
+class Takedown(Struct, array_like=True, tag=True):
+    """Goes from one API to the others through the catalog topic, ahead of the event that hides the video for good."""
+
+    video: str
+    ts: int
+
+
 def partition_of(user: str, partitions: int) -> int:
-    return key_of(Space.USER, user) % partitions
+    return user_key(user) % partitions
 
 
 def encode(body: Any) -> bytes:
     return bytes([FORMAT]) + msgpack.encode(body)
 
 
-def decode(message: bytes, kind: type[_Body]) -> _Body:
+def decode(message: bytes, kind: Any) -> Any:
     if message[0] != FORMAT:
         raise StoredDataError(f"a topic holds format {message[0]}, and this version of watchnext reads format {FORMAT}")
     return msgpack.decode(memoryview(message)[1:], type=kind)

@@ -13,7 +13,7 @@ from redis import RedisError
 
 from streams.cluster.clients import Outlet
 from streams.cluster.config import ClusterConfig
-from streams.cluster.owner import Owner, send_parcels
+from streams.cluster.owner import Owner
 from streams.cluster.redis_store import RedisStore, connect
 from streams.cluster.router import Router
 from streams.cluster.wire import Parcel, Round, decode
@@ -75,7 +75,7 @@ class Workers:
         try:
             if partition not in self._owners:
                 store = RedisStore(self._redis, self._config, partition)
-                self._owners[partition] = Owner(self._config, store), store
+                self._owners[partition] = Owner(self._config, store, partition), store
             owner, store = self._owners[partition]
             first, expected = messages[0].offset, owner.progress.offset
             if first > expected:
@@ -84,7 +84,7 @@ class Workers:
                 _log.error("%d rounds of partition %d expired before they were read", first - expected, partition)
             if messages[-1].offset + 1 < expected:
                 return expected
-            self._work(partition, owner, store, [message for message in messages if message.offset >= expected])
+            self._work(owner, store, [message for message in messages if message.offset >= expected])
         except _PASSING as error:
             self._owners.pop(partition, None)
             _note_failure(f"Partition {partition}", error)
@@ -94,7 +94,7 @@ class Workers:
     def close(self) -> None:
         self._outlet.close()
 
-    def _work(self, partition: int, owner: Owner, store: RedisStore, messages: list[Any]) -> None:
+    def _work(self, owner: Owner, store: RedisStore, messages: list[Any]) -> None:
         parcels: list[Parcel] = []
         events, records = owner.progress.events, owner.progress.records
         for message in messages:
@@ -103,7 +103,7 @@ class Workers:
             parcels += owner.apply(message.offset, round_)
             if message is messages[-1] or owner.progress.records - records >= _COMMIT_RECORDS:
                 with _COMMITS.time():
-                    send_parcels(self._outlet, self._config, partition, parcels)
+                    owner.send(self._outlet, parcels)
                     owner.commit()
                 _EVENTS.inc(owner.progress.events - events)
                 parcels, events, records = [], owner.progress.events, owner.progress.records

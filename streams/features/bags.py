@@ -4,7 +4,7 @@ import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
 from models.embeddings import field_bounds
-from models.table import View, find, mix
+from models.table import View, find, mix, owned
 from streams.activity import DISLIKED
 from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
 from streams.trends import HOUR, decay
@@ -109,6 +109,11 @@ def _cross(kind: int, a: int, b: int) -> int:
 
 
 @kernel
+def _own_cross(user: int, key: int) -> int:
+    return owned(user, key) if key != 0 else 0
+
+
+@kernel
 def crosses(videos: Ints, viewings: Array, user: int, device: int, surface: int, current: int, catalog: View) -> Ints:
     slots, content, durations = catalog.slots, catalog.ints, catalog.floats
     keys = np.zeros((len(videos), _CROSSES), np.int64)
@@ -120,12 +125,12 @@ def crosses(videos: Ints, viewings: Array, user: int, device: int, surface: int,
         row = find(slots, videos[i])
         if row >= 0:
             length = length_key(durations[row, DURATION])
-            keys[i, 5] = _cross(3, user, content[row, CHANNEL])
+            keys[i, 5] = _own_cross(user, content[row, CHANNEL])
             keys[i, 6] = _cross(4, surface, length)
             keys[i, 7] = _cross(5, device, length)
             keys[i, 8] = _cross(6, surface, content[row, TAGS])
             for k in range(3):
-                keys[i, 9 + k] = _cross(7, user, content[row, TAGS + k])
+                keys[i, 9 + k] = _own_cross(user, content[row, TAGS + k])
     return keys
 
 

@@ -46,7 +46,8 @@ def _with_id(fields: dict[str, Any]) -> dict[str, Any]:
     """Rows get an id if they have none, so that reading a file twice changes nothing."""
     if fields.get("id") is None and fields.get("ts") is not None and fields.get("type") not in ("video", "user"):
         videos = fields.get("videos")
-        subject = videos[0] if isinstance(videos, list) and videos else fields.get("video", fields.get("query"))
+        named = fields.get("video", fields.get("query", fields.get("visitor")))
+        subject = videos[0] if isinstance(videos, list) and videos else named
         fields["id"] = f"{fields.get('user')}:{subject}:{fields['ts']}"
         if fields.get("type") == "feedback":  # a like and a share can come in the same millisecond
             fields["id"] += f":{fields.get('action')}"

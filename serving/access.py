@@ -1,0 +1,65 @@
+"""Access keys, and the rights that they give."""
+
+import hashlib
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic_settings import NoDecode
+
+from models.config import Config
+from streams.cluster.config import listed
+
+Right = Literal["send", "read", "admin"]
+
+
+def _usable(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-+\--~]{16,256}", key.get_secret_value()):
+        raise ValueError("a key has 16 to 256 ASCII characters, and no spaces or commas; try `openssl rand -hex 24`")
+    return key
+
+
+Keys = Annotated[
+    list[Annotated[SecretStr, AfterValidator(_usable)]], NoDecode, BeforeValidator(listed), Field(default_factory=list)
+]
+
+
+class AccessConfig(Config):
+    send_keys: Keys
+    read_keys: Keys
+    admin_keys: Keys
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.send_keys or self.read_keys or self.admin_keys)
+
+    def keys_for(self, right: Right) -> list[str]:
+        return [key.get_secret_value() for key in (*getattr(self, f"{right}_keys"), *self.admin_keys)]
+
+    def header(self, right: Right) -> dict[str, str]:
+        """For our own commands, as clients."""
+        keys = self.keys_for(right)
+        return {"authorization": f"Bearer {keys[0]}"} if keys else {}
+
+
+def _digest(key: str) -> bytes:
+    """Digests are compared, so that the time taken says nothing of a key."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+class Access:
+    def __init__(self, config: AccessConfig) -> None:
+        rights: tuple[Right, ...] = ("send", "read", "admin")
+        self._digests = {right: set(map(_digest, config.keys_for(right))) for right in rights}
+        self._open = not config.has_keys
+
+    def refusal(self, right: Right, authorization: str) -> tuple[int, str] | None:
+        if self._open:
+            return None
+        scheme, _, key = authorization.partition(" ")
+        digest = _digest(key.strip() if scheme.lower() == "bearer" else "")
+        if digest in self._digests[right]:
+            return None
+        if any(digest in digests for digests in self._digests.values()):
+            return 403, f"this key is not among the `{right}_keys`"
+        return 401, "give a valid key in the header `Authorization: Bearer KEY`"

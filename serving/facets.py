@@ -1,0 +1,147 @@
+"""What filters and rules ask about each video: all of its labels, however many, and its length, date and series."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Array, Floats, Ints, kernel
+from models.table import Table, View, find, index_keys
+from streams.durations import milliseconds
+from streams.events import Value
+from streams.keys import Space, key_of, tag_keys
+from streams.policy import Filter
+from streams.records import Listing
+
+# A video's labels lie from START to STOP in one shared array. Its SIGNATURE has a bit for each, to rule most out.
+START, STOP, SIGNATURE, DATE, CHANNEL, SERIES = range(6)
+_BANNED = 1  # a test's first bit; each other one stands for labels of which a video needs one
+
+
+class Test(NamedTuple):
+    """Filters, as a kernel takes them."""
+
+    slots: Ints  # from a label to its place in `bits`
+    bits: Ints
+    signatures: Ints  # of each group of needed labels
+    bounds: Array  # the least and the most length, and the earliest and the latest date
+
+
+def _spellings(value: Value) -> list[str]:
+    if isinstance(value, list):
+        return value
+    return [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
+
+
+def _attr_key(pair: str) -> int:
+    return key_of(Space.VIDEO_ATTR, pair.casefold())
+
+
+def _channel_keys(channels: Sequence[str]) -> list[int]:
+    return [key_of(Space.CHANNEL, channel) for channel in channels]
+
+
+def _signature(labels: list[int]) -> int:
+    return sum({1 << label % 63 for label in labels})
+
+
+def compiled(filters: Sequence[Filter], today: int) -> Test:
+    needed: list[list[int]] = []
+    banned: list[int] = []
+    bounds = np.array([-np.inf, np.inf, -np.inf, np.inf])
+    for own in filters:
+        by_name = defaultdict(list)
+        for pair in own.attr:
+            by_name[pair.partition("=")[0].casefold()].append(_attr_key(pair))
+        needed += filter(None, [_channel_keys(own.channel), tag_keys(own.tag), *by_name.values()])
+        banned += [*_channel_keys(own.exclude_channel), *tag_keys(own.exclude_tag), *map(_attr_key, own.exclude_attr)]
+        dates = [None if age is None else today - milliseconds(age) for age in (own.max_age, own.min_age)]
+        for at, bound in enumerate([own.min_duration, own.max_duration, *dates]):
+            if bound is not None:
+                bounds[at] = (min if at % 2 else max)(bounds[at], bound if at >= 2 else np.float32(bound))
+    bits: dict[int, int] = defaultdict(int)
+    for bit, labels in enumerate([banned, *needed]):
+        for label in labels:
+            bits[label] |= 1 << bit
+    slots = index_keys(np.array(list(bits), np.int64), 4 * len(bits))
+    signatures = np.array([_signature(labels) for labels in needed], np.int64)
+    return Test(slots, np.array([*bits.values(), 0], np.int64), signatures, bounds)
+
+
+@kernel
+def _passing(facets: View, labels: Ints, test: Test, rows: Ints, most: int) -> Ints:
+    """Places in `rows`. Row -1 is a video of which nothing is known."""
+    ints, lengths = facets.ints, facets.floats
+    slots, bits, signatures, (shortest, longest, earliest, latest) = test
+    timed, dated = np.isfinite(shortest) or np.isfinite(longest), np.isfinite(earliest) or np.isfinite(latest)
+    places, count = np.empty(min(most, len(rows)), np.int64), 0
+    for place in range(len(rows)):
+        row = rows[place]
+        if row < 0:
+            passes = not (timed or dated or len(signatures))
+        else:
+            passes = earliest <= ints[row, DATE] <= latest
+            passes &= not timed or (lengths[row, 0] > 0 and shortest <= lengths[row, 0] <= longest)
+            for group in range(len(signatures)):
+                passes &= ints[row, SIGNATURE] & signatures[group] != 0
+            if passes and len(bits) > 1:
+                found = 0
+                for at in range(ints[row, START], ints[row, STOP]):
+                    found |= bits[find(slots, labels[at])]
+                passes = found == (2 << len(signatures)) - 1 - _BANNED
+        if passes:
+            places[count] = place
+            count += 1
+            if count == most:
+                break
+    return places[:count]
+
+
+class Facets:
+    def __init__(self) -> None:
+        self._table = Table(sys.maxsize, ints=SERIES + 1, floats=1)
+        self._labels, self._used = np.zeros(1024, np.int64), 0
+
+    def put(self, key: int, listing: Listing) -> None:
+        channels = _channel_keys([listing.channel] if listing.channel else [])
+        pairs = [f"{name}={text}" for name, value in listing.attrs.items() for text in _spellings(value)]
+        labels = [*channels, *tag_keys(listing.tags or []), *map(_attr_key, pairs)]
+        if self._used + len(labels) > len(self._labels):
+            self._repack(len(labels))
+        start, self._used = self._used, self._used + len(labels)
+        self._labels[start : self._used] = labels
+        (row,) = self._table.admit(np.array([key]), 0)
+        date = listing.listed if listing.published is None else listing.published
+        series = key_of(Space.SERIES, listing.series) if listing.series else 0
+        self._table.ints[row] = start, self._used, _signature(labels), date, sum(channels), series
+        self._table.floats[row] = listing.duration or 0
+
+    def remove(self, keys: Ints) -> None:
+        self._table.remove(keys)
+
+    def column(self, column: int, keys: Ints) -> Ints:
+        """0 for an unknown video."""
+        rows = self._table.find(keys)
+        return np.where(rows >= 0, self._table.ints[rows, column], 0)
+
+    def newness(self, keys: Ints, today: int) -> Floats:
+        return (1 / (1 + np.maximum(today - self.column(DATE, keys), 0) / 3.6e6)).astype(np.float32)
+
+    def passing(self, test: Test, keys: Ints) -> Ints:
+        return keys[_passing(self._table.view, self._labels, test, self._table.find(keys), len(keys))]
+
+    def scan(self, test: Test, most: int) -> Ints:
+        """Up to `most` of all videos that pass, those listed last first."""
+        rows = np.arange(self._table.size - 1, -1, -1)
+        return self._table.keys[rows[_passing(self._table.view, self._labels, test, rows, most)]]
+
+    def _repack(self, room: int) -> None:
+        """Leaves out the labels that later revisions have replaced."""
+        ints = self._table.ints[: self._table.size]
+        counts = ints[:, STOP] - ints[:, START]
+        stops, self._used = np.cumsum(counts), int(counts.sum())
+        labels = np.zeros(2 * (self._used + room) + len(ints) + 1024, np.int64)
+        labels[: self._used] = self._labels[np.repeat(ints[:, STOP] - stops, counts) + np.arange(self._used)]
+        self._labels, ints[:, START], ints[:, STOP] = labels, stops - counts, stops

@@ -1,0 +1,30 @@
+"""How close videos are to one another, for `similar`, and to what a user has watched, for `explain`."""
+
+import numpy as np
+
+from models.arrays import Floats, Ints
+from streams.activity import DISLIKED, VIEWINGS
+from streams.knowledge import Knowledge
+from streams.records import Viewer
+
+_ASKED = 30  # viewings
+_LEAST_CLOSENESS = 0.4  # among so many unrelated videos, the closest reaches about 0.3
+
+
+def closeness(knowledge: Knowledge, video: int, keys: Ints) -> Floats:
+    """The cosine of the videos' vectors, plus up to 1 for being watched together."""
+    index = knowledge.retrieval.index
+    neighbours, shares = knowledge.learned.together.neighbours(video)
+    scores = index.similarities(keys, index.vector(video))
+    _, own, theirs = np.intersect1d(keys, neighbours, return_indices=True)
+    scores[own] += np.sqrt(shares[theirs].clip(min=0))
+    return scores
+
+
+def closest_watches(knowledge: Knowledge, viewer: Viewer, keys: Ints) -> dict[int, int]:
+    """For each video that is close to one of the viewer's latest: that one."""
+    viewings = VIEWINGS.array(viewer.viewings)
+    watched = [viewer.current, *viewings["video"][viewings["flags"] & DISLIKED == 0][::-1][:_ASKED].tolist()]
+    scores = np.array([closeness(knowledge, video, keys) * (keys != video) for video in watched])
+    close = np.flatnonzero(scores.max(0) >= _LEAST_CLOSENESS)
+    return {int(keys[at]): watched[scores[:, at].argmax()] for at in close}

@@ -1,0 +1,102 @@
+"""Adds up what was shown and what came of it: by surface, and by user within each arm of an experiment.
+
+The sums are committed with the users, so each event is in them exactly once.
+"""
+
+from itertools import combinations_with_replacement
+
+from msgspec import Struct, field
+
+from streams.activity import APART, CLICKED, IN_TRIAL, LIKED, Tile
+from streams.config import StreamConfig
+from streams.events import Impression
+from streams.history import most
+from streams.keys import Space, key_of, surface_key
+from streams.users import Trial, UserState
+
+MEASURES = ("shown", "clicks", "seconds", "likes")
+OTHER = "other"  # stands for every surface that the settings don't name
+# Of (1, *MEASURES). Sums over users of these products give every mean and covariance.
+PRODUCTS = tuple(combinations_with_replacement(range(1 + len(MEASURES)), 2))
+_KEPT_EXPERIMENTS = 10
+
+
+class Tally(Struct):
+    """One experiment in one partition. It has the terms too, so that it can be read once the settings have moved on."""
+
+    name: str
+    primary: str
+    end: int
+    shares: dict[str, float]
+    sums: dict[str, list[float]]  # by arm, of PRODUCTS
+    crossed: int = 0  # impressions that named another arm than their user's first
+
+
+class Totals(Struct):
+    surfaces: dict[str, list[float]] = field(default_factory=dict)  # of MEASURES
+    experiments: dict[int, Tally] = field(default_factory=dict)
+
+
+def _measures(tile: Tile) -> tuple[float, float, float]:
+    return bool(tile.flags & CLICKED), most(tile.seconds, 0), bool(tile.flags & LIKED)
+
+
+class Outcomes:
+    def __init__(self, config: StreamConfig, totals: Totals) -> None:
+        self._totals, self._experiment = totals, config.experiment
+        self._names = {surface_key(name): name for name in config.surfaces}
+        self._key = 0
+        if experiment := config.experiment:
+            # Other shares put users in other arms, so they make another experiment.
+            self._key = key_of(Space.ARM, f"{experiment.name} {experiment.shares}")
+            self._named_only = any(arm.external for arm in experiment.arms.values())
+
+    def shown(self, state: UserState, event: Impression, ts: int, surface: int, apart: bool) -> int:
+        """Returns the flags that its tiles start with."""
+        self._surface(surface)[0] += len(event.videos)
+        flags, experiment = APART * apart, self._experiment
+        if not experiment or ts >= experiment.end or not experiment.covers((event.context or {}).get("surface")):
+            return flags
+        arm = event.arm or (None if self._named_only else experiment.arm_of(event.user))
+        if arm not in experiment.arms:
+            return flags
+        tally = self._tally()
+        if state.trial is None or state.trial.experiment != self._key:
+            state.trial = Trial(self._key, arm, ts, [0.0] * len(MEASURES))
+            tally.sums[arm][0] += 1
+        tally.crossed += event.arm not in (None, state.trial.arm)
+        state.trial.since = min(state.trial.since, ts)
+        self._add(state.trial, [len(event.videos), 0, 0, 0])
+        return flags | IN_TRIAL
+
+    def changed(self, state: UserState, old: Tile, new: Tile) -> None:
+        gains = [0.0, *(after - before for before, after in zip(_measures(old), _measures(new), strict=True))]
+        totals = self._surface(new.surface)
+        for at, gain in enumerate(gains):
+            totals[at] += max(gain, 0)  # a counter can't take a like back
+        if new.flags & IN_TRIAL and state.trial and new.ts >= state.trial.since:
+            self._add(state.trial, gains)
+
+    def _surface(self, key: int) -> list[float]:
+        return self._totals.surfaces.setdefault(self._names.get(key, OTHER), [0.0] * len(MEASURES))
+
+    def _tally(self) -> Tally:
+        experiments, terms = self._totals.experiments, self._experiment
+        assert terms is not None
+        if self._key not in experiments:
+            if len(experiments) >= _KEPT_EXPERIMENTS:
+                del experiments[next(iter(experiments))]
+            sums = {arm: [0.0] * len(PRODUCTS) for arm in terms.arms}
+            experiments[self._key] = Tally(terms.name, terms.primary, terms.end, terms.shares, sums)
+        tally = experiments[self._key]
+        tally.primary, tally.end = terms.primary, terms.end
+        return tally
+
+    def _add(self, trial: Trial, gains: list[float]) -> None:
+        old = [1.0, *trial.measures]
+        trial.measures = [measure + gain for measure, gain in zip(trial.measures, gains, strict=True)]
+        new = [1.0, *trial.measures]
+        if tally := self._totals.experiments.get(trial.experiment):
+            sums = tally.sums[trial.arm]
+            for at, (a, b) in enumerate(PRODUCTS):
+                sums[at] += new[a] * new[b] - old[a] * old[b]
