@@ -27,7 +27,7 @@ from tests.servers import run
 from watchnext.replay import Replay
 from watchnext.scoring import Scoring
 from watchnext.settings import Settings
-from watchnext.threads import use_one_thread
+from watchnext.threads import use_threads
 from watchnext.training import learn
 
 
@@ -81,7 +81,7 @@ def main():
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--score-from", type=parse_time, default=0)
     arguments, log, replayed = parser.parse_args(), Log(print, {}), Predictions()
-    use_one_thread()
+    use_threads()
     for path in data_files(arguments.files):
         log.add(path)
     events = list(log)

@@ -3,7 +3,7 @@
 ./run python -m benchmarks.index [--videos N ...]
 
 The retrainer trains on simulated watches and builds the index, as in the service. The queries are other users'
-vectors than those that it chose its `ef` by. Each search is one query on one thread. The first catalog is then churned.
+vectors than those that it chose its cells by. Each search is one query on one thread. The first catalog is then churned.
 """
 
 import argparse
@@ -13,8 +13,10 @@ import faiss
 import numpy as np
 
 from benchmarks.runs import header, row
+from benchmarks.site import PER_USER, TOPICS, Site
 from models.index import top
 from streams.activity import VIEWINGS, Viewing
+from streams.batches import batched
 from streams.config import StreamConfig
 from streams.keys import video_key
 from streams.records import Listing, Watched
@@ -22,30 +24,28 @@ from streams.retrainer import Retrainer
 from streams.retrieval import NEAREST, Retrieval
 from streams.users import UserState
 from tests.logs import START
-from watchnext.threads import use_one_thread
+from watchnext.threads import use_threads
 
-_TOPICS, _WATCHES, _PER_USER, _QUERIES = 500, 200_000, 20, 200
+_WATCHES, _QUERIES = 200_000, 200
 
 
-class Site:
-    """Videos have a topic, a channel and title words within it; users keep to three topics and favour the popular."""
-
+class Indexed(Site):
     def __init__(self, videos):
-        self.size, self.first, self._dice, self._now = videos, 0, np.random.default_rng(0), START
-        self.retrainer = Retrainer(config := StreamConfig(), Retrieval(config))
+        super().__init__(videos)
+        self._now, self.retrainer = START, Retrainer(config := StreamConfig(), Retrieval(config))
         self._list(range(videos))
 
     def churn(self, share):
         """Hides the oldest videos and adds as many. Returns the new ones' keys."""
         count = int(share * self.size)
         for number in range(self.first, self.first + count):
-            self.retrainer.put(Listing(str(number), START, revision=2, hidden=True))
+            self.retrainer.put([Listing(str(number), START, revision=2, hidden=True)])
         self.first += count
         self._list(new := range(self.first + self.size - count, self.first + self.size))
         return np.array([video_key(str(number)) for number in new])
 
     def retrain(self):
-        self.retrainer.consume(watch for _ in range(_WATCHES // _PER_USER) for watch in self._user())
+        self.retrainer.consume(watch for _ in range(_WATCHES // PER_USER) for watch in self._user())
         began, verdict = time.monotonic(), self.retrainer.retrain()
         assert verdict.passed, verdict
         return time.monotonic() - began
@@ -55,24 +55,14 @@ class Site:
         return np.stack([retrieval.user_vector(self._user()[-1].viewer, catalog) for _ in range(_QUERIES)])
 
     def _list(self, numbers):
-        draws = self._dice.zipf(1.5, (len(numbers), 4)) % (self.size // _TOPICS // 10, 50, 50, 5000)
-        for number, (channel, a, b, word) in zip(numbers, draws.tolist(), strict=True):
-            topic = number % _TOPICS
-            about = {
-                "channel": f"{topic}-{channel}",
-                "tags": [f"t{topic}"],
-                "title": f"{topic}x{a} {topic}x{b} w{word}",
-            }
-            self.retrainer.put(Listing(str(number), START, announced=True, **about))
+        for some in batched(self.catalog(numbers), 1000):
+            self.retrainer.put([Listing(listed=START, announced=True, **about) for about in some])
 
     def _user(self):
-        dice, state, watches = self._dice, UserState(), []
-        topics = dice.choice(dice.integers(_TOPICS, size=3), _PER_USER)
-        ranks = ((self.size // _TOPICS) ** dice.random(_PER_USER)).astype(int)  # Zipf's law, from the newest
-        name = str(dice.random())
-        for number in (self.first + self.size - _TOPICS * ranks + topics).tolist():
+        state, watches, name = UserState(), [], str(self.dice.random())
+        for video in self.liked(self.dice.integers(TOPICS, size=3), PER_USER):
             self._now += 1000
-            watches.append(Watched(state.viewer(name, self._now), video_key(str(number)), np.nan))
+            watches.append(Watched(state.viewer(name, self._now), video_key(video), np.nan))
             state.viewings += VIEWINGS.pack(Viewing(watches[-1].video, 0, self._now))
         return watches
 
@@ -101,17 +91,23 @@ def compare(site, label, seconds=None):
         took = (time.perf_counter() - began) / len(queries)
         recall = np.mean([vectors[rows] @ query >= bar for rows, query, bar in zip(found, queries, bars, strict=True)])
         cells.append(f"{recall:.3f} in {1000 * took:.2f} ms")
-    row(f"{site.size:,}", label, f"{seconds:.0f} s" if seconds else "", index.ef if index.built else "exact", *cells)
+    row(
+        f"{site.size:,}",
+        label,
+        f"{seconds:.0f} s" if seconds else "",
+        f"{index.probes or 'all'}, {index.ef or 'no graph'}",
+        *cells,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--videos", type=int, nargs="+", default=[100_000, 1_000_000])
-    use_one_thread()
+    use_threads()
     faiss.omp_set_num_threads(1)
-    header("Videos", "State", "Retraining", "ef", "watchnext", "faiss LSH", "LSH, 2,000 rescored", "faiss exact")
+    header("Videos", "State", "Retraining", "Cells, ef", "watchnext", "faiss LSH", "LSH, 2,000 rescored", "faiss exact")
     for videos in (sizes := parser.parse_args().videos):
-        site = Site(videos)
+        site = Indexed(videos)
         compare(site, "trained", site.retrain())
         if videos != sizes[0]:
             continue

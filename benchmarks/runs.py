@@ -6,12 +6,12 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from watchnext.threads import use_one_thread
+from watchnext.threads import use_threads
 
 
 def in_parallel(jobs):
     """Each job is a function and its arguments. Yields the results in order."""
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn"), use_one_thread) as pool:
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn"), use_threads) as pool:
         futures = [pool.submit(*job) for job in jobs]
         yield from (future.result() for future in futures)
 

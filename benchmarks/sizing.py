@@ -6,6 +6,8 @@ The roles run one after another, each on what the one before has left in Kafka.
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +18,7 @@ from streams.cluster.redis_store import ROUTER, connect, state_key
 from streams.cluster.router import Router
 from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
 from streams.events import wall_clock
-from tests.clusters import own_cluster
+from tests.clusters import Cluster, own_cluster
 from tests.servers import until
 from watchnext.simulator import DAY, World
 
@@ -35,10 +37,28 @@ def redis_seconds(redis):
     return used["used_cpu_sys"] + used["used_cpu_user"]
 
 
+def beside_faust(cluster, count):
+    """By the clock, each in one process on the same topic, with Kafka and Redis on the same cores."""
+    topic = cluster.config.input_topics[0]
+    with Cluster(cluster.kafka, cluster.redis, cluster.kafka.folder) as own:
+        own.settings |= {"topics": topic, "join_window": "5m"}
+        worker, redis = own.launch("worker").connect(), connect(own.config)
+        until(lambda: worker.metrics()["watchnext_worker_routing"], pause=0.02)
+        began, ends = time.monotonic(), InputEnds(own.config).read()
+        until(lambda: not any(read_overview(redis, own.config).lags(ends)[s] for s in ("router", "worker")), 900, 0.1)
+        ours = count / (time.monotonic() - began)
+    redis.flushall()
+    command = [sys.executable, "-m", "benchmarks.peers.faust_agent", cluster.kafka.address, topic]
+    peer = float(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
+    print(
+        f"A worker with its router: {ours:,.0f} events/s; a Faust agent with a Table: {peer:,.0f} ({ours / peer:.1f}x)"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slate", type=int, default=20)
-    parser.add_argument("--visits", type=int, default=100_000)
+    parser.add_argument("--visits", type=int, default=40_000)
     arguments, now = parser.parse_args(), wall_clock()
     events = list(
         World(0, now - 2 * DAY, USERS, VIDEOS).log(arguments.visits, now - 2 * DAY, now - DAY, arguments.slate)
@@ -49,6 +69,7 @@ def main():
         redis = connect(config)
         ensure_topics(config, CLUSTER_TOPICS)
         cluster.produce(*events)
+        beside_faust(cluster, len(events))
         ends, began, seconds = InputEnds(config).read(), time.process_time(), {}
         with closing(Outlet(config)) as outlet, closing(Router(config, redis, outlet)) as router:
             while input_lag(ends, read_overview(redis, config).router):

@@ -1,5 +1,6 @@
 """Array types, and the flat name-to-array form in which every model is saved."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
@@ -20,9 +21,14 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
+def bulk_kernel(function: _Function) -> _Function:
+    """A kernel that may run for long in a thread of the API, while requests go on."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", nogil=True)(function))
+
+
 def vector_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered, so that they use SIMD."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", fastmath={"reassoc"})(function))
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})(function))
 
 
 class Saved(Protocol):
@@ -59,9 +65,12 @@ class Composite:
         return arrays
 
     def load(self, arrays: Arrays) -> None:
+        parts: defaultdict[str, Arrays] = defaultdict(dict)
+        for path, array in arrays.items():
+            name, _, rest = path.partition("/")
+            parts[name][rest] = array
         for name, member in {**self.parts(), **self.training_parts()}.items():
-            if isinstance(member, np.ndarray):
-                if name in arrays:
-                    member[...] = arrays[name]
-            elif own := part(name, arrays):
-                member.load(own)
+            if name in parts and isinstance(member, np.ndarray):
+                member[...] = arrays[name]
+            elif name in parts and not isinstance(member, np.ndarray):
+                member.load(parts[name])

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from models.arrays import Array, Composite, Floats, Ints, Saved
-from models.dense import Optimiser, Perceptron, follow, seeded
+from models.dense import Perceptron, Trainer, average_share, seeded
 from models.factors import Factors
 from models.table import mix
 
@@ -21,17 +21,14 @@ class Blend(Composite):
     """
 
     def __init__(self, prior: Floats, capacity: int, seed: int) -> None:
-        def network() -> Perceptron:
-            with seeded(seed):
-                return Perceptron(prior[:-1, None], _WIDTHS)
-
         def factors(salt: int) -> Factors:
             return Factors(_DIMENSIONS, capacity, min_count=2, scale=0.04, rate=0.07, damping=0.1, seed=mix(seed, salt))
 
-        self._network, self._average = network(), network()
+        with seeded(seed):
+            self._average = Perceptron(prior[:-1, None], _WIDTHS)
         # The same seed, so that shared content matches from the start.
         self._watched, self._next = factors(5), factors(5)
-        self._optimiser = Optimiser(self._network, 0.01)
+        self._trainer = Trainer(self._average, 0.01)
         self.tally = np.zeros(1, np.int64)
 
     @property
@@ -42,7 +39,7 @@ class Blend(Composite):
         return {"average": self._average, "watched": self._watched, "next": self._next, "tally": self.tally}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"network": self._network, "optimiser": self._optimiser}
+        return {"trainer": self._trainer}
 
     def age(self, lifetime: int) -> None:
         self._watched.age(lifetime)
@@ -69,9 +66,8 @@ class Blend(Composite):
     def learn(self, groups: Floats) -> None:
         """One softmax step of the network on [groups, candidates, numbers]."""
         numbers = torch.tensor(groups)
-        logits = self._network.run(numbers[:, :, :-1])[:, :, 0] + numbers[:, :, -1]
+        logits = self._trainer.network.run(numbers.flatten(0, 1)[:, :-1]).view(len(groups), -1) + numbers[:, :, -1]
         (-logits.log_softmax(1)[:, 0].mean()).backward()  # type: ignore[no-untyped-call]
         # Quick at first, then steadier.
-        self._optimiser.step(max(100 / (100 + self.steps), 0.05))
-        follow(self._average, self._network, self.steps)
+        self._trainer.step(max(100 / (100 + self.steps), 0.05), average_share(self.steps))
         self.tally += 1

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from models.arrays import Array, Composite, Floats, Ints, Saved
+from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
+from models.cells import unit
 from models.config import CandidateConfig
-from models.dense import Optimiser, Perceptron, gradient_of, leaf, seeded
+from models.dense import Perceptron, Trainer, array_of, leaf, seeded
 from models.embeddings import Embeddings, field_bounds
-from models.table import mix
+from models.table import find, mix
 from models.word2vec import NEGATIVES, skip_gram
 
 _TEMPERATURE = 0.1
@@ -29,9 +30,13 @@ class Videos(NamedTuple):
     content: Ints  # [videos, columns] of keys
 
 
-def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.sqrt((vectors * vectors).sum(1, keepdims=True) + np.float32(1e-12))
-    return scaled
+@kernel
+def _known_from(start: int, keys: Ints, slots: Ints) -> Ints:
+    keys = keys.copy()
+    for i in range(len(keys)):
+        for column in range(start, keys.shape[1]):
+            keys[i, column] *= find(slots, keys[i, column]) >= 0
+    return keys
 
 
 class CandidateModel(Composite):
@@ -41,7 +46,9 @@ class CandidateModel(Composite):
     The first two start wired straight to the output, so an untrained model already matches users to videos by content.
     """
 
-    def __init__(self, config: CandidateConfig, user_bounds: Ints, content_bounds: Ints, seed: int) -> None:
+    def __init__(
+        self, config: CandidateConfig, user_bounds: Ints, content_bounds: Ints, seed: int, device: str = "cpu"
+    ) -> None:
         self._user_bounds, self._content_bounds = user_bounds, content_bounds
         size = config.dimensions
         self._history = slice(*user_bounds[2:4])  # latest first
@@ -67,19 +74,18 @@ class CandidateModel(Composite):
         prior[: 2 * size] = np.tile(np.eye(size), (2, 1))
         with seeded(seed):
             self._tower = Perceptron(prior, config.hidden_widths)
-        self._optimiser = Optimiser(self._tower, 0.002)
+        self._trainer = Trainer(self._tower, 0.002, device=device)
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"inputs": self._inputs, "outputs": self._outputs, "tower": self._tower}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"optimiser": self._optimiser}
+        return {"trainer": self._trainer}
 
     def user_vectors(self, users: Ints) -> Floats:
         """With an example age of zero: what is popular now, not on average over the training window."""
         # A context that no watch had, as on a site without impressions, would only add noise.
-        users, start = users.copy(), self._user_bounds[-2]
-        users[:, start:] *= (self._inputs.table.find(users[:, start:].ravel()) >= 0).reshape(len(users), -1)
+        users = _known_from(self._user_bounds[-2], users, self._inputs.table.view.slots)
         return unit(self._tower.run(self._tower_inputs(users, np.zeros(len(users), np.float32))))
 
     def video_vectors(self, videos: Videos) -> Floats:
@@ -120,20 +126,22 @@ class CandidateModel(Composite):
         ids = videos.own[:, 0]
         own = videos.own.copy()
         own[(random.random(len(own)) < _ID_DROP_RATE) & videos.content.any(1), 0] = 0
-        inputs, sums = leaf(self._tower_inputs(users, ages)), leaf(self._video_sums(Videos(own, videos.content)))
+        tower, device = self._trainer.network, self._trainer.device
+        inputs = leaf(self._tower_inputs(users, ages), device)
+        sums = leaf(self._video_sums(Videos(own, videos.content)), device)
 
-        queries, vectors = normalize(self._tower.run(inputs), eps=0.05) / _TEMPERATURE, normalize(sums, eps=0.05)
-        correction = torch.tensor(log_chances)
+        queries, vectors = normalize(tower.run(inputs), eps=0.05) / _TEMPERATURE, normalize(sums, eps=0.05)
+        correction = torch.tensor(log_chances, device=device)
         positive = (queries * vectors[:count]).sum(1) - correction[:count]
         negative = queries @ vectors[count:].T - correction[count:]
-        negative = negative.masked_fill(torch.from_numpy(ids[:count, None] == ids[None, count:]), -1e4)
+        negative = negative.masked_fill(torch.from_numpy(ids[:count, None] == ids[None, count:]).to(device), -1e4)
         loss = torch.cat([positive[:, None], negative], 1).logsumexp(1) - positive
-        loss.backward(torch.tensor(weights))  # type: ignore[no-untyped-call]
+        loss.backward(torch.tensor(weights, device=device))  # type: ignore[no-untyped-call]
 
-        self._optimiser.step()
-        fields = gradient_of(inputs)[:, :-1].reshape(count, len(self._user_bounds) - 1, -1)
+        self._trainer.step()
+        fields = array_of(inputs.grad)[:, :-1].reshape(count, len(self._user_bounds) - 1, -1)
         self._inputs.update(users, self._user_bounds, fields, self._weights)
-        shared = gradient_of(sums)[:, None]
+        shared = array_of(sums.grad)[:, None]
         self._inputs.update(videos.content, self._content_bounds, shared.repeat(len(self._content_bounds) - 1, 1))
         self._outputs.update(own, _OWN_BOUNDS, shared.repeat(2, 1))
 

@@ -1,19 +1,27 @@
-"""What the dense networks share: seeded construction, saved weights and a saved optimiser."""
+"""What the dense networks share: seeded construction, saved weights, quick products and training."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
-from models.arrays import Arrays, Floats
+from models.arrays import Arrays, Floats, nest, part
 
 _Values = TypeVar("_Values", Tensor, Floats)
+_Network = TypeVar("_Network", bound="Network")
+HAS_BF16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+_ROWS_ROUNDED = 32  # code is generated for each new shape, which takes a millisecond
 _AVERAGED_STEPS = 100
+_ZERO = np.float32(0)
+_STATE = ("means", "squares", "steps")
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 @contextmanager
@@ -23,30 +31,42 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def leaf(array: Floats) -> Tensor:
+def leaf(array: Floats, device: torch.device) -> Tensor:
     """Pooled embeddings as the start of a graph. A copy, since BLAS results can depend on alignment."""
-    return torch.tensor(array, requires_grad=True)
+    return torch.tensor(array, device=device, requires_grad=True)
 
 
-def gradient_of(tensor: Tensor) -> Floats:
-    assert tensor.grad is not None
-    return tensor.grad.numpy()
+def array_of(tensor: Tensor | None) -> Floats:
+    assert tensor is not None
+    return tensor.numpy(force=True)
 
 
-def follow(average: nn.Module, latest: nn.Module, batches: float, fullness: float = 1.0) -> None:
-    """Move a running average of the weights, which is steadier than the latest step. It starts short."""
-    share = min(fullness, 1) / min(1 + batches / 4, _AVERAGED_STEPS)
-    with torch.no_grad():
-        for own, other in zip(average.parameters(), latest.parameters(), strict=True):
-            own.lerp_(other, share)
+def product(inputs: Tensor, weights: Tensor) -> Tensor:
+    """inputs @ weights. In bfloat16 on a CPU that has it, where that is four times as quick; elsewhere it is slower."""
+    if not (HAS_BF16 and inputs.is_cpu):
+        return inputs @ weights
+    rows = len(inputs)
+    if not rows % _ROWS_ROUNDED:
+        return (inputs.bfloat16() @ weights.bfloat16()).float()
+    return (nn.functional.pad(inputs.bfloat16(), (0, 0, 0, -rows % _ROWS_ROUNDED)) @ weights.bfloat16())[:rows].float()
+
+
+def average_share(batches: float, fullness: float = 1.0) -> float:
+    """How far a running average of the weights, which is steadier than the latest step, moves. It starts short."""
+    return min(fullness, 1) / min(1 + batches / 4, _AVERAGED_STEPS)
 
 
 class Network(nn.Module):
+    @cached_property
+    def named(self) -> dict[str, Tensor]:
+        return dict(self.named_parameters())
+
     def export(self, whole: bool) -> Arrays:
-        return {name: value.numpy().copy() for name, value in self.state_dict().items()}
+        return {name: array_of(value).copy() for name, value in self.named.items()}
 
     def load(self, arrays: Arrays) -> None:
-        self.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        for name, value in self.named.items():
+            value.detach().copy_(torch.from_numpy(arrays[name]))
 
 
 class Perceptron(Network):
@@ -63,50 +83,72 @@ class Perceptron(Network):
         self.weights = nn.ParameterList([torch.randn(a, b) / np.sqrt(a) for a, b in sizes])
         self.biases = nn.ParameterList([torch.zeros(b) for _, b in sizes])
         nn.init.zeros_(self.weights[-1])
-        self._tensors: list[Any] = [
-            self.direct,
-            *(p for pair in zip(self.weights, self.biases, strict=True) for p in pair),
-        ]
-        self._arrays = [tensor.detach().numpy() for tensor in self._tensors]  # views, so they follow training
+
+    @cached_property
+    def _arrays(self) -> list[Floats]:
+        return [tensor.detach().numpy() for tensor in self._tensors]  # views, so they follow training
+
+    @cached_property
+    def _tensors(self) -> list[Tensor]:
+        return [self.direct, *(own for pair in zip(self.weights, self.biases, strict=True) for own in pair)]
 
     def run(self, inputs: _Values) -> _Values:
+        """[..., inputs] to [..., outputs]. A tensor must be [rows, inputs]."""
         direct, *layers = self._tensors if isinstance(inputs, Tensor) else self._arrays
-        hidden = inputs
-        for at in range(0, len(layers) - 2, 2):
-            hidden = (hidden @ layers[at] + layers[at + 1]).clip(min=0)
+        hidden: Any = inputs
+        for weights, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+            hidden = product(hidden, weights) if isinstance(weights, Tensor) else hidden @ weights
+            hidden += bias
+            hidden = hidden.relu_() if isinstance(hidden, Tensor) else np.maximum(hidden, _ZERO, out=hidden)
         outputs: _Values = inputs @ direct + hidden @ layers[-2] + layers[-1]
         return outputs
 
 
-class Optimiser:
-    """Fused AdamW over a network."""
+class Trainer(Generic[_Network]):
+    """Trains a copy of a network by AdamW, on any device. The original stays on the CPU, and follows it."""
 
-    def __init__(self, network: nn.Module, rate: float, decay: float = 0.0) -> None:
-        self._parameters = list(network.parameters())
-        self._rate, self._decay = rate, decay
+    def __init__(self, served: _Network, rate: float, decay: float = 0.0, device: str = "cpu") -> None:
+        self._served, self._rate, self._decay = served, rate, decay
+        self.device = torch.device(device)
         self._saved: Arrays = {}
 
     @cached_property
-    def _adam(self) -> torch.optim.AdamW:
-        # Made on first use: it imports much of torch, which a process that only serves can do without.
-        adam = torch.optim.AdamW(self._parameters, lr=self._rate, weight_decay=self._decay, fused=True)
-        for name, array in self._saved.items():
-            index, field = name.split("/")
-            adam.state[self._parameters[int(index)]][field] = torch.tensor(array)
-        return adam
+    def network(self) -> _Network:
+        """Made on first use, so that a process which only serves never touches the device."""
+        network = copy.deepcopy(self._served)
+        for cached in ("named", "_arrays", "_tensors"):
+            network.__dict__.pop(cached, None)
+        if self._saved:
+            network.load(part("weights", self._saved))
+        return network.to(self.device).requires_grad_()
 
-    def step(self, fullness: float = 1.0) -> None:
-        """A batch that is only partly full is noisier, and takes a smaller step."""
-        self._adam.param_groups[0]["lr"] = self._rate * min(fullness, 1.0) ** 0.5
-        self._adam.step()
-        self._adam.zero_grad()
+    @cached_property
+    def _state(self) -> dict[str, list[Tensor]]:
+        def tensor(name: str, shape: Sequence[int]) -> Tensor:
+            return torch.tensor(self._saved.get(name, np.zeros(shape, np.float32)), device=self.device)
+
+        named = self.network.named.items()
+        return {kind: [tensor(f"{kind}/{n}", () if kind == "steps" else p.shape) for n, p in named] for kind in _STATE}
+
+    def step(self, fullness: float = 1.0, share: float = 1.0) -> None:
+        """A batch that is only partly full is noisier, and takes a smaller step. The original moves by `share`."""
+        weights, (means, squares, steps) = list(self.network.named.values()), self._state.values()
+        gradients = [cast(Tensor, own.grad) for own in weights]
+        rate = self._rate * min(fullness, 1.0) ** 0.5
+        with torch.no_grad():
+            # The function, because the class takes seconds to import its compiler and has as much overhead as work.
+            adamw(weights, gradients, means, squares, [], steps, fused=True, lr=rate, weight_decay=self._decay, **_ADAM)
+            for served, own in zip(self._served.named.values(), weights, strict=True):
+                served.lerp_(own.cpu(), share)
+                own.grad = None
 
     def export(self, whole: bool) -> Arrays:
-        return {
-            f"{index}/{field}": value.numpy().copy()
-            for index, parameter in enumerate(self._parameters)
-            for field, value in self._adam.state.get(parameter, {}).items()
-        }
+        if "network" not in self.__dict__:
+            return self._saved
+        arrays = nest("weights", self.network.export(whole))
+        for kind, tensors in self._state.items():
+            arrays |= {f"{kind}/{n}": array_of(t).copy() for n, t in zip(self.network.named, tensors, strict=True)}
+        return arrays
 
     def load(self, arrays: Arrays) -> None:
-        self._saved = arrays
+        self._saved = {name: array.copy() for name, array in arrays.items()}

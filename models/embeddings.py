@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Floats, Ints, kernel, vector_kernel
 from models.frequent import FrequentRows
-from models.table import View, find, mix
+from models.table import View, fetch_bags, mix
 
 _EVEN = np.ones(1024, np.float32)
 
@@ -19,11 +19,10 @@ def field_bounds(widths: Sequence[int]) -> Ints:
 @kernel
 def _add_initial(vector: Floats, key: int, seed: int, scale: float) -> None:
     """A key's first vector is random signs drawn from the key itself: every process can compute it."""
-    bits = 0
-    for d in range(len(vector)):
-        if d % 64 == 0:
-            bits = mix(key, seed + d)
-        vector[d] += scale * (2 * ((bits >> (d % 64)) & 1) - 1)
+    for start in range(0, len(vector), 64):
+        bits, own = mix(key, seed + start), vector[start : start + 64]
+        for d in range(len(own)):
+            own[d] += np.float32(scale) if bits >> d & 1 else -np.float32(scale)
 
 
 @kernel
@@ -32,28 +31,32 @@ def _initialise(floats: Floats, keys: Ints, rows: Ints, seed: int, scale: float)
         _add_initial(floats[row, :-1], keys[row], seed, scale)
 
 
+@kernel
+def _shares(which: Ints, columns: Ints, bounds: Ints, weights: Floats, bags: int) -> tuple[Ints, Floats]:
+    """Each column's field, and each key's share of its field's mean."""
+    fields, totals = np.empty(bounds[-1], np.int64), np.zeros((bags, len(bounds) - 1), np.float32)
+    for field in range(len(bounds) - 1):
+        fields[bounds[field] : bounds[field + 1]] = field
+    for at in range(len(which)):
+        totals[which[at], fields[columns[at]]] += weights[columns[at]]
+    shares = np.empty(len(which), np.float32)
+    for at in range(len(which)):
+        shares[at] = weights[columns[at]] / totals[which[at], fields[columns[at]]]
+    return fields, shares
+
+
 @vector_kernel
 def _pool(view: View, keys: Ints, bounds: Ints, weights: Floats, seed: int, guess: float) -> Floats:
-    slots, floats = view.slots, view.floats
-    dimensions = floats.shape[1] - 1
-    out = np.zeros((len(keys), len(bounds) - 1, dimensions), np.float32)
-    for i in range(len(keys)):
-        for field in range(len(bounds) - 1):
-            total = np.float32(0)
-            for column in range(bounds[field], bounds[field + 1]):
-                key, weight = keys[i, column], weights[column]
-                if key == 0:
-                    continue
-                total += weight
-                row = find(slots, key)
-                if row >= 0:
-                    for d in range(dimensions):
-                        out[i, field, d] += weight * floats[row, d]
-                elif guess > 0:
-                    _add_initial(out[i, field], key, seed, weight * guess)
-            if total > 0:
-                for d in range(dimensions):
-                    out[i, field, d] *= np.float32(1 / total)
+    floats, (which, columns, rows) = view.floats, fetch_bags(view, keys)
+    fields, shares = _shares(which, columns, bounds, weights, len(keys))
+    out = np.zeros((len(keys), len(bounds) - 1, floats.shape[1] - 1), np.float32)
+    for at in range(len(rows)):
+        i, field, row = which[at], fields[columns[at]], rows[at]
+        if row >= 0:
+            for d in range(out.shape[2]):
+                out[i, field, d] += shares[at] * floats[row, d]
+        elif guess > 0:
+            _add_initial(out[i, field], keys[i, columns[at]], seed, shares[at] * np.float32(guess))
     return out
 
 
@@ -62,26 +65,19 @@ def _adagrad(
     view: View, keys: Ints, bounds: Ints, weights: Floats, gradient: Floats, rate: float, damping: float
 ) -> None:
     """Row-wise Adagrad: a row's last number is its sum of mean squared gradients."""
-    slots, floats = view.slots, view.floats
+    floats, (which, columns, rows) = view.floats, fetch_bags(view, keys)
+    fields, shares = _shares(which, columns, bounds, weights, len(keys))
     dimensions = floats.shape[1] - 1
-    for i in range(len(keys)):
-        for field in range(len(bounds) - 1):
-            total = 0.0
-            for column in range(bounds[field], bounds[field + 1]):
-                total += weights[column] * (keys[i, column] != 0)
-            if total == 0:
-                continue
+    for at in range(len(rows)):
+        i, field, row = which[at], fields[columns[at]], rows[at]
+        if row >= 0:
             square = np.float32(0)
             for d in range(dimensions):
                 square += gradient[i, field, d] * gradient[i, field, d]
-            for column in range(bounds[field], bounds[field + 1]):
-                row = find(slots, keys[i, column])
-                if row >= 0:
-                    share = weights[column] / total
-                    floats[row, dimensions] += square * share * share / dimensions
-                    step = np.float32(rate * share / np.sqrt(floats[row, dimensions] + damping))
-                    for d in range(dimensions):
-                        floats[row, d] -= step * gradient[i, field, d]
+            floats[row, dimensions] += square * shares[at] * shares[at] / np.float32(dimensions)
+            step = np.float32(rate) * shares[at] / np.sqrt(floats[row, dimensions] + np.float32(damping))
+            for d in range(dimensions):
+                floats[row, d] -= step * gradient[i, field, d]
 
 
 class VectorRows(FrequentRows):

@@ -7,22 +7,20 @@ import numpy as np
 
 from models.arrays import Floats, Ints, vector_kernel
 from models.embeddings import VectorRows
-from models.table import View, find
+from models.table import View, fetch_bags, find
 
 _CONTENT_WEIGHT = 0.3  # beside the id's 1
 
 
 @vector_kernel
 def _sums(view: View, bags: Ints) -> Floats:
-    slots, floats = view.slots, view.floats
+    floats, (which, columns, rows) = view.floats, fetch_bags(view, bags)
     out = np.zeros((len(bags), floats.shape[1] - 1), np.float32)
-    for i in range(len(bags)):
-        for column in range(bags.shape[1]):
-            row = find(slots, bags[i, column]) if bags[i, column] != 0 else -1
-            if row >= 0:
-                weight = np.float32(_CONTENT_WEIGHT if column else 1)
-                for d in range(out.shape[1]):
-                    out[i, d] += weight * floats[row, d]
+    for at in range(len(rows)):
+        if rows[at] >= 0:
+            weight, vector, total = np.float32(_CONTENT_WEIGHT if columns[at] else 1), floats[rows[at]], out[which[at]]
+            for d in range(len(total)):
+                total[d] += weight * vector[d]
     return out
 
 

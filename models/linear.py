@@ -12,48 +12,66 @@ from models.arrays import Array, Composite, Floats, Saved
 
 _PRIOR_PRECISION = 1000
 _MOST_CURVATURE = 20_000  # so that the steps stay large enough to follow a change
-_COVARIANCE_ROWS = 25_000  # its memory
-_STEADY = 8192  # rows; it is then refitted this often, and from every fourth row
+_COVARIANCE_ROWS = 25_000  # its memory, and the most rows between two fits
+_STEADY = 8192  # rows; from then on it takes only the sample of each batch
+_SAMPLED, _GATHERED = 16, 256  # rows of a batch; of several, to be added to the covariance at once
 
 
 class Linear(Composite):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self._weights = np.zeros((inputs + 1, outputs), np.float32)  # the last row is the bias
-        self._covariance = np.zeros((inputs + 1, inputs + 1), np.float32)
-        self._axes = np.eye(inputs + 1, dtype=np.float32)
-        self._variances = np.ones(inputs + 1, np.float32)
+    """Its inputs are the numbers, those that describe the position's depth, and 1."""
+
+    def __init__(self, numbers: int, depths: int, outputs: int) -> None:
+        self._numbers, inputs = numbers, numbers + depths + 1
+        self._weights = np.zeros((inputs, outputs), np.float32)
+        self._covariance = np.zeros((inputs, inputs), np.float32)
+        self._axes = np.eye(inputs, dtype=np.float32)
+        self._variances = np.ones(inputs, np.float32)
+        self._gathered = np.zeros((_GATHERED + 2 * _SAMPLED, inputs), np.float32)
         self._curvature = np.zeros(outputs)
-        self._tally = np.zeros(3)  # rows seen; rows seen at the last fit; the covariance's weight
+        self._tally = np.zeros(4, np.int64)  # rows: seen, seen at the last fit and at the last addition, gathered
+        self._weight = np.zeros(1)  # of the covariance
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"weights": self._weights}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {name: getattr(self, f"_{name}") for name in ("covariance", "axes", "variances", "curvature", "tally")}
+        names = ("covariance", "axes", "variances", "gathered", "curvature", "tally", "weight")
+        return {name: getattr(self, f"_{name}") for name in names}
 
-    def logits(self, inputs: Floats) -> Floats:
-        logits: Floats = inputs @ self._weights[:-1] + self._weights[-1]
+    def logits(self, numbers: Floats) -> Floats:
+        logits: Floats = numbers @ self._weights[: self._numbers] + self._weights[-1]
         return logits
 
-    def learn(self, inputs: Floats, gradient: Floats, curvature: Floats) -> None:
+    def depth_logits(self, depths: Floats) -> Floats:
+        logits: Floats = depths @ self._weights[self._numbers : -1]
+        return logits
+
+    def learn(self, numbers: Floats, depths: Floats, gradient: Floats, curvature: Floats) -> None:
         """The first and second derivatives of each row's loss by its logits."""
-        inputs = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
-        self._follow(inputs)
+        columns, every = (numbers, depths, np.ones((len(numbers), 1), np.float32)), max(len(numbers) // _SAMPLED, 1)
+        sample = np.hstack([own[self._tally[0] % every :: every] for own in columns])
+        self._follow(sample if self._tally[0] > _STEADY else np.hstack(columns), len(numbers))
         self._curvature[:] = (self._curvature + curvature.sum(0)).clip(0, _MOST_CURVATURE)
-        pull = self._axes.T @ (inputs.T @ gradient)
+        turned = np.vstack([np.hstack([gradient.T @ own for own in columns]), sample]) @ self._axes
         # This batch counts by its own spread too: it may lie along an axis that the covariance has not seen yet.
-        spread = np.square(inputs[:: max(len(inputs) // 16, 1)] @ self._axes).mean(0)
+        pull, spread = turned[: gradient.shape[1]].T, np.square(turned[gradient.shape[1] :]).mean(0)
         precision = np.outer(self._variances, self._curvature) + np.outer(spread, np.abs(curvature).sum(0))
         self._weights -= self._axes @ (pull / (_PRIOR_PRECISION + precision)).astype(np.float32)
 
-    def _follow(self, inputs: Floats) -> None:
-        seen, fitted, weight = self._tally.tolist()
-        sample, kept = inputs[:: 4 if seen > _STEADY else 1], float(np.exp(-len(inputs) / _COVARIANCE_ROWS))
-        self._covariance *= kept
-        self._covariance += sample.T @ sample
-        seen, weight = seen + len(inputs), weight * kept + len(sample)
-        if seen - fitted >= min(fitted / 4, _STEADY):
-            fitted = seen
-            variances, self._axes[...] = np.linalg.eigh(self._covariance / weight)
-            self._variances[...] = variances.clip(min=0)
-        self._tally[:] = seen, fitted, weight
+    def _follow(self, sample: Floats, rows: int) -> None:
+        """`sample` stands for so many `rows`."""
+        seen, fitted, added, gathered = self._tally.tolist()
+        if seen > _STEADY:
+            self._gathered[gathered : gathered + len(sample)] = sample
+            gathered += len(sample)
+            sample = self._gathered[: gathered * (gathered >= _GATHERED)]
+        seen += rows
+        if len(sample):
+            kept, each = float(np.exp((added - seen) / _COVARIANCE_ROWS)), (seen - added) / len(sample)
+            self._covariance *= kept
+            self._covariance += each * (sample.T @ sample)
+            self._weight[0], added, gathered = self._weight[0] * kept + seen - added, seen, 0
+            if seen - fitted >= min(fitted / 4, _COVARIANCE_ROWS):
+                variances, axes = np.linalg.eigh(self._covariance / self._weight[0])
+                self._variances[...], self._axes[...], fitted = variances.clip(min=0), axes, seen
+        self._tally[:] = seen, fitted, added, gathered

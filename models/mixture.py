@@ -6,11 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from models.config import RankerConfig
-from models.dense import Network
+from models.dense import Network, product
 from models.objectives import ENGAGEMENT
 
 POSITIONS = 64  # later ones count as the last; 0 is "missing"
 _POSITION_WIDTH = 16
+
+
+def _drawn(inputs: int, *shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-(inputs**-0.5), inputs**-0.5))
 
 
 class Mixture(Network):
@@ -20,16 +24,19 @@ class Mixture(Network):
         super().__init__()
         size, widths = config.dimensions, config.shared_widths
         self.experts = config.experts
-        self.viewer = nn.Linear(viewer_fields * size, widths[0], bias=False)
-        self.video = nn.Linear((video_fields + 1) * size + numbers, widths[0])
-        self.deeper = nn.ModuleList([nn.Linear(a, b) for a, b in pairwise(widths)])
-        self.expert = nn.Linear(widths[-1], config.experts * config.expert_width)
-        self.gate = nn.Linear(widths[-1], outputs * config.experts)
+        embedded = (video_fields + 1) * size
+        self.viewer = _drawn(viewer_fields * size, viewer_fields * size, widths[0])
+        # One layer in two parts, since the numbers need no gradient.
+        self.video, self.number = (_drawn(embedded + numbers, own, widths[0]) for own in (embedded, numbers))
+        self.bias = _drawn(embedded + numbers, widths[0])
+        layers = list(pairwise([*widths, config.experts * (config.expert_width + outputs)]))  # last: experts, gates
+        self.layers = nn.ParameterList([_drawn(a, a, b) for a, b in layers])
+        self.biases = nn.ParameterList([_drawn(a, b) for a, b in layers])
         self.tower = nn.Parameter(
             torch.randn(outputs, config.expert_width, config.tower_width) / config.expert_width**0.5
         )
         self.tower_bias = nn.Parameter(torch.zeros(outputs, 1, config.tower_width))
-        self.head = nn.Parameter(torch.randn(outputs, config.tower_width, 1) / config.tower_width**0.5)
+        self.head = nn.Parameter(torch.randn(outputs, 1, config.tower_width) / config.tower_width**0.5)
         self.position = nn.Embedding(POSITIONS + 1, _POSITION_WIDTH)
         self.position_device = nn.Linear(size, _POSITION_WIDTH)
         self.position_head = nn.Linear(_POSITION_WIDTH, ENGAGEMENT, bias=False)
@@ -46,23 +53,25 @@ class Mixture(Network):
         """Logits [rows, objectives] without position.
 
         viewers [slates, fields, size] are computed once and spread over their rows by slate [rows];
-        videos [rows, fields, size]; dropped [rows, objectives, experts] is added to the gates' logits.
+        videos [rows, fields, size]; dropped [experts, objectives, rows] is added to the gates' logits.
         """
         rows = len(slate)
         match = viewers[:, 0].index_select(0, slate) * videos[:, 0]
-        inputs = torch.cat([videos.flatten(1), match, numbers], 1)
-        shared = (self.video(inputs) + self.viewer(viewers.flatten(1)).index_select(0, slate)).relu()
-        for layer in self.deeper:
-            shared = layer(shared).relu()
-        experts = self.expert(shared).relu().view(rows, self.experts, -1)
-        gates = self.gate(shared).view(rows, -1, self.experts)
-        mixed = torch.bmm((gates if dropped is None else gates + dropped).softmax(2), experts)
-        towers = torch.baddbmm(self.tower_bias, mixed.transpose(0, 1), self.tower).relu()
-        logits: Tensor = torch.bmm(towers, self.head).squeeze(2).T
+        hidden = product(torch.cat([videos.flatten(1), match], 1), self.video) + product(numbers, self.number)
+        hidden = hidden + torch.addmm(self.bias, viewers.flatten(1), self.viewer).index_select(0, slate)
+        for weights, bias in zip(self.layers, self.biases, strict=True):
+            hidden = product(hidden.relu_(), weights).add_(bias)
+        experts, gates = torch.split(hidden, [self.experts * self.tower.shape[1], self.experts * len(self.head)], 1)
+        gates = gates.T.reshape(self.experts, -1, rows)  # a softmax over the first dimension is the quickest
+        gates = (gates if dropped is None else gates + dropped).softmax(0).permute(2, 1, 0).contiguous()
+        mixed = torch.bmm(gates, experts.relu().view(rows, self.experts, -1))
+        towers = torch.baddbmm(self.tower_bias, mixed.transpose(0, 1), self.tower).relu_()
+        logits: Tensor = (towers * self.head).sum(2).T
         return logits
 
     def position_bias(self, viewers: Tensor, slate: Tensor, positions: Tensor) -> Tensor:
-        """[rows, objectives] to add to the logits; zero for all but the engagement objectives."""
+        """[rows, engagement objectives] to add to the logits."""
         device = self.position_device(viewers[:, 1]).index_select(0, slate)
         hidden = (self.position(positions) + device).relu()
-        return nn.functional.pad(self.position_head(hidden), (0, len(self.head) - ENGAGEMENT))
+        bias: Tensor = self.position_head(hidden)
+        return bias

@@ -25,7 +25,7 @@ _HALF_TRUSTED = 100  # positives at which an objective has half of its weight in
 
 
 def sigmoid(logits: Floats) -> Floats:
-    chances: Floats = 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+    chances: Floats = 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -30), 30)))
     return chances
 
 
@@ -50,14 +50,15 @@ class Objectives(Composite):
 
     def learn(self, labels: Floats, former: Floats) -> tuple[Floats, Floats]:
         """Take in labels that replace `former` ones. Returns plus and minus."""
-        for sign, rows in ((1, labels), (-1, former)):
+        corrects = not np.isnan(former[:, CLICK]).all()
+        for sign, rows in ((1, labels), (-1, former))[: 1 + corrects]:
             seconds = rows[rows[:, SECONDS] > 0, SECONDS].astype(np.float64)
             if self._plays[0] >= _HALF_TRUSTED:
                 seconds = np.minimum(seconds, _LONGEST * self._unit)
             self._plays += sign * np.array([len(seconds), seconds.sum()])
             ratings = rows[~np.isnan(rows[:, RATING]), RATING].astype(np.float64)
             self._ratings += sign * np.array([len(ratings), ratings.sum(), ratings @ ratings])
-        terms = self._terms(labels) - self._terms(former)
+        terms = self._terms(labels) - self._terms(former) if corrects else self._terms(labels)
         self._totals += terms.sum(1)
         return terms[0], terms[1]
 

@@ -1,16 +1,14 @@
 """The multi-task ranker: wide and deep parts trained jointly into one logit per objective (Cheng et al., 2016)."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.config import RankerConfig
-from models.dense import Optimiser, follow, gradient_of, leaf, seeded
+from models.dense import Trainer, array_of, average_share, leaf, seeded
 from models.embeddings import Embeddings
 from models.leanings import Leanings
 from models.linear import Linear
@@ -67,11 +65,13 @@ def _shared_error(errors: Floats, logits: Floats, slate: Ints) -> Floats:
 class Ranker(Composite):
     """Predictions come from a running average of the trained weights."""
 
-    def __init__(self, config: RankerConfig, layout: Layout, own_objectives: Mapping[str, float], seed: int) -> None:
+    def __init__(
+        self, config: RankerConfig, layout: Layout, own_objectives: Mapping[str, float], seed: int, device: str = "cpu"
+    ) -> None:
         self._config, self._layout, self._seed = config, layout, seed
         self.objectives = Objectives(own_objectives)
         self._quantiles = Quantiles(layout.numbers, config.quantile_powers)
-        self._linear = Linear(self._quantiles.outputs + _DEPTHS.shape[1], len(self.objectives.names))
+        self._linear = Linear(self._quantiles.outputs, _DEPTHS.shape[1], len(self.objectives.names))
         self._wide = Wide(ENGAGEMENT, config.max_rows)
         self._embeddings = Embeddings(
             config.dimensions,
@@ -85,9 +85,8 @@ class Ranker(Composite):
         self.leanings = Leanings(config.max_rows, mix(seed, 4))
         with seeded(seed):
             fields = len(layout.viewer_bounds) - 1, len(layout.video_bounds) - 1
-            self._network = Mixture(config, self._quantiles.outputs, len(self.objectives.names), *fields)
-        self._average = copy.deepcopy(self._network).requires_grad_(False)
-        self._optimiser = Optimiser(self._network, config.learning_rate, _WEIGHT_DECAY)
+            self._average = Mixture(config, self._quantiles.outputs, len(self.objectives.names), *fields)
+        self._trainer = Trainer(self._average, config.learning_rate, _WEIGHT_DECAY, device)
         self.tally = np.zeros(2, np.int64)
 
     @property
@@ -112,7 +111,7 @@ class Ranker(Composite):
         }
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"network": self._network, "optimiser": self._optimiser}
+        return {"trainer": self._trainer}
 
     def age(self, lifetime: int) -> None:
         for rows in (self._wide, self._embeddings, self.leanings):
@@ -125,12 +124,18 @@ class Ranker(Composite):
     def logits(self, rows: Rows) -> tuple[Floats, Floats]:
         """[rows, objectives] twice: with position left out, and as shown."""
         with torch.inference_mode():
-            numbers = self._quantiles.transform(rows.numbers)
+            numbers, slate = self._quantiles.transform(rows.numbers), torch.from_numpy(rows.slate)
             viewers, videos = (torch.tensor(pooled) for pooled in self._pool(rows))
-            logits = self._forward(self._average, rows, numbers, viewers, videos, None)
+            deep = self._average.forward(viewers, slate, videos, torch.from_numpy(numbers), None)
+            logits = self._shallow(rows, numbers) + deep.numpy()
 
             def at(positions: Ints) -> Floats:
-                return (logits + self._placed(self._average, rows, numbers, viewers, positions)[0]).numpy()
+                positions = self._known(positions)
+                placed: Floats = logits + self._linear.depth_logits(_DEPTHS[positions])
+                placed[:, :ENGAGEMENT] += self._average.position_bias(
+                    viewers, slate, torch.from_numpy(positions)
+                ).numpy()
+                return placed
 
             unplaced = at(np.zeros_like(rows.positions))
             return unplaced, at(rows.positions) if rows.positions.any() else unplaced
@@ -146,48 +151,45 @@ class Ranker(Composite):
         plus, minus = self.objectives.learn(labels, former)
 
         # A large finite penalty: if a gate drops every expert, it keeps them all.
-        dropped = (random.random((*labels.shape, self._config.experts)) < _DROP_RATE) * np.float32(-50)
-        positions = rows.positions * (random.random(count) >= _DROP_RATE)
-        viewers, videos = (leaf(pooled) for pooled in self._pool(rows))
-        numbers = self._quantiles.transform(rows.numbers)
-        logits = self._forward(self._network, rows, numbers, viewers, videos, torch.from_numpy(dropped))
-        placed, inputs = self._placed(self._network, rows, numbers, viewers, positions)
-        logits = logits + placed
-        gradient, curvature = self.objectives.derivatives(logits.detach().numpy(), plus, minus)
-        gradient[:, CLICK] -= _shared_error(gradient[:, CLICK], logits.detach().numpy()[:, CLICK], rows.slate)
-        self._linear.learn(inputs, gradient, curvature)
+        dropped = (random.random((self._config.experts, *labels.shape[::-1])) < _DROP_RATE) * np.float32(-50)
+        positions = self._known(rows.positions * (random.random(count) >= _DROP_RATE))
+        network, device, numbers = self._trainer.network, self._trainer.device, self._quantiles.transform(rows.numbers)
+        viewers, videos = (leaf(pooled, device) for pooled in self._pool(rows))
+        slate, inputs, gates, places = (
+            torch.from_numpy(a).to(device) for a in (rows.slate, numbers, dropped, positions)
+        )
+        deep, bias = (
+            network.forward(viewers, slate, videos, inputs, gates),
+            network.position_bias(viewers, slate, places),
+        )
+        logits = self._shallow(rows, numbers) + self._linear.depth_logits(_DEPTHS[positions]) + array_of(deep)
+        logits[:, :ENGAGEMENT] += array_of(bias)
+        gradient, curvature = self.objectives.derivatives(logits, plus, minus)
+        gradient[:, CLICK] -= _shared_error(gradient[:, CLICK], logits[:, CLICK], rows.slate)
+        self._linear.learn(numbers, _DEPTHS[positions], gradient, curvature)
         gradient *= self.objectives.loss_weights
-        logits.backward(torch.tensor(gradient))  # type: ignore[no-untyped-call]
+        pull = torch.tensor(gradient, device=device)
+        torch.autograd.backward([deep, bias], [pull, pull[:, :ENGAGEMENT]])
 
         fullness = count / self._config.batch_size
-        self._optimiser.step(fullness)
-        self._embeddings.update(rows.viewers, self._layout.viewer_bounds, gradient_of(viewers))
-        self._embeddings.update(rows.videos, self._layout.video_bounds, gradient_of(videos))
+        self.tally += (1, first.sum())
+        self._trainer.step(fullness, average_share(self.examples / self._config.batch_size, fullness))
+        self._embeddings.update(rows.viewers, self._layout.viewer_bounds, array_of(viewers.grad))
+        self._embeddings.update(rows.videos, self._layout.video_bounds, array_of(videos.grad))
         if self._config.wide:
             self._wide.update(rows.crosses, gradient[:, :ENGAGEMENT])
-        self.tally += (1, first.sum())
-        follow(self._average, self._network, self.examples / self._config.batch_size, fullness)
 
     def _pool(self, rows: Rows) -> tuple[Floats, Floats]:
         pool, layout = self._embeddings.pool, self._layout
         return pool(rows.viewers, layout.viewer_bounds), pool(rows.videos, layout.video_bounds)
 
-    def _forward(
-        self, network: Mixture, rows: Rows, numbers: Floats, viewers: Tensor, videos: Tensor, dropped: Tensor | None
-    ) -> Tensor:
-        rest = np.tile(self.objectives.base_logits(), (len(rows.slate), 1))
-        for objective, column in self._layout.priors.items():
-            rest[:, objective] = rows.numbers[:, column]
-        rest[:, :ENGAGEMENT] += self._wide.logits(rows.crosses)
-        return network.forward(
-            viewers, torch.from_numpy(rows.slate), videos, torch.tensor(numbers), dropped
-        ) + torch.from_numpy(rest)
+    def _known(self, positions: Ints) -> Ints:
+        return np.minimum(positions, POSITIONS * self._config.position_tower)
 
-    def _placed(
-        self, network: Mixture, rows: Rows, numbers: Floats, viewers: Tensor, positions: Ints
-    ) -> tuple[Tensor, Floats]:
-        """The logits of the parts that know the position, and the linear path's inputs."""
-        positions = positions.clip(max=POSITIONS) * self._config.position_tower
-        inputs = np.concatenate([numbers, _DEPTHS[positions]], 1)
-        bias = network.position_bias(viewers, torch.from_numpy(rows.slate), torch.from_numpy(positions))
-        return bias + torch.from_numpy(self._linear.logits(inputs)), inputs
+    def _shallow(self, rows: Rows, numbers: Floats) -> Floats:
+        """The logits of all but the network and the position."""
+        logits = np.tile(self.objectives.base_logits(), (len(rows.slate), 1))
+        for objective, column in self._layout.priors.items():
+            logits[:, objective] = rows.numbers[:, column]
+        logits[:, :ENGAGEMENT] += self._wide.logits(rows.crosses)
+        return logits + self._linear.logits(numbers)

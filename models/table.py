@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Floats, Ints, kernel
+from models.arrays import Array, Arrays, Floats, Ints, bulk_kernel, kernel
+from models.prefetch import prefetch
 
 _COLUMNS = ("keys", "stamps", "ints", "floats")
 _OWN_BITS = 28  # of an owned key; the rest are its owner's
@@ -65,6 +66,8 @@ def enter(slots: Ints, key: int, size: int) -> int:
 @kernel
 def _find_all(slots: Ints, keys: Ints) -> Ints:
     rows = np.empty(len(keys), np.int64)
+    for key in keys:
+        prefetch(slots, key & (len(slots) - 1), 0)
     for i in range(len(keys)):
         rows[i] = find(slots, keys[i])
     return rows
@@ -129,12 +132,43 @@ def _remove(
             floats[size, column] = 0
 
 
+@bulk_kernel
+def _rehash(keys: Ints, room: int) -> Ints:
+    return index_keys(keys, room)
+
+
 class View(NamedTuple):
     """What a kernel reads. It is valid until the table next admits a key."""
 
     slots: Ints
     ints: Ints
     floats: Floats
+
+
+@kernel
+def fetch(table: View, keys: Ints) -> Ints:
+    """The keys' rows, or -1, which are then on their way into the cache."""
+    ints, floats = table.ints, table.floats
+    rows = _find_all(table.slots, keys)
+    for row in rows:
+        if row >= 0:
+            for column in range(0, ints.shape[1] + 7 * (ints.shape[1] > 0), 8):
+                prefetch(ints, row, column)
+            for column in range(0, floats.shape[1] + 15 * (floats.shape[1] > 0), 16):
+                prefetch(floats, row, column)
+    return rows
+
+
+@kernel
+def fetch_bags(table: View, bags: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each key that isn't 0, in order: its bag, its column and its row."""
+    which, columns = np.empty(bags.size + 1, np.int32), np.empty(bags.size + 1, np.int32)
+    keys, count = np.empty(bags.size + 1, np.int64), 0
+    for i in range(len(bags)):
+        for column in range(bags.shape[1]):  # without a branch, which would often be guessed wrong
+            which[count], columns[count], keys[count] = i, column, bags[i, column]
+            count += bags[i, column] != 0
+    return which[:count], columns[:count], fetch(table, keys[:count])  # type: ignore[return-value]
 
 
 class Table:
@@ -174,7 +208,8 @@ class Table:
         self._dismiss(_rows_of_owners(self.keys[: self.size], owners))
 
     def export(self, whole: bool) -> Arrays:
-        rows = np.arange(self.size) if whole else np.flatnonzero(self.changed)
+        """A whole export is not a copy: write or load it before the table changes."""
+        rows = slice(self.size) if whole else np.flatnonzero(self.changed[: self.size])
         arrays = {name: getattr(self, name)[rows] for name in _COLUMNS}
         if not whole:
             arrays["evicted"] = np.concatenate([np.zeros(0, np.int64), *(self._evicted or [])])
@@ -183,6 +218,12 @@ class Table:
         return arrays
 
     def load(self, arrays: Arrays) -> None:
+        if not self.size and (size := len(arrays["keys"])):
+            self.size = size
+            for name in _COLUMNS:
+                setattr(self, name, arrays[name])
+            self.changed = np.zeros(size, np.bool_)
+            return self._grow(size + max(size // 4, 64))  # which copies them
         if len(arrays.get("evicted", ())):
             self._drop(self.find(arrays["evicted"]))
         rows = self._insert(arrays["keys"], 0)
@@ -221,4 +262,4 @@ class Table:
             new = np.zeros((room, *old.shape[1:]), old.dtype)
             new[: self.size] = old[: self.size]
             setattr(self, name, new)
-        self.view = View(index_keys(self.keys[: self.size], room), self.ints, self.floats)
+        self.view = View(_rehash(self.keys[: self.size], room), self.ints, self.floats)

@@ -4,20 +4,16 @@ import numpy as np
 
 from models.arrays import Floats, Ints, kernel
 from models.frequent import FrequentRows
-from models.table import View, find
+from models.table import View, fetch_bags, find
 
 
 @kernel
 def _sum(view: View, keys: Ints) -> Floats:
-    slots, floats = view.slots, view.floats
-    outputs = floats.shape[1] // 3
-    logits = np.zeros((len(keys), outputs), np.float32)
-    for i in range(len(keys)):
-        for column in range(keys.shape[1]):
-            row = find(slots, keys[i, column])
-            if row >= 0:
-                for o in range(outputs):
-                    logits[i, o] += floats[row, o]
+    floats, (which, _, rows) = view.floats, fetch_bags(view, keys)
+    logits = np.zeros((len(keys), floats.shape[1] // 3), np.float32)
+    for at in range(len(rows)):
+        for o in range(logits.shape[1] * (rows[at] >= 0)):
+            logits[which[at], o] += floats[rows[at], o]
     return logits
 
 

@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left, insort
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
+from msgspec import Struct
 
 from serving.facets import Facets
 from streams.catalog import Catalog
-from streams.keys import Space, key_of, video_key
+from streams.keys import Space, key_of
 from streams.records import Listing
 
 
@@ -22,7 +23,7 @@ class Episode(NamedTuple):
     video: int
 
 
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):  # or each full collection would walk the catalog, in the middle of a request
     video: str
     title: str | None = None
     episode: Episode | None = None
@@ -41,21 +42,23 @@ class Directory:
     def get(self, key: int) -> Entry | None:
         return self._entries.get(key)
 
-    def put(self, listing: Listing) -> None:
-        """Call it after the catalog has taken the listing."""
-        key, episode = video_key(listing.video), None
-        self._remove(key)
-        if listing.series:
-            season, number = listing.season, listing.episode
-            order = 1 if season is None else season, math.inf if number is None else number
-            episode = Episode(key_of(Space.SERIES, listing.series), *order, listing.published or listing.listed, key)
-            insort(self.series.setdefault(episode.series, []), episode)
-        self._entries[key] = Entry(listing.video, listing.title, episode)
-        self.facets.put(key, listing)
+    def put(self, listings: Mapping[int, Listing]) -> None:
+        """Those that the catalog has just taken."""
+        for key, listing in listings.items():
+            self._remove(key)
+            episode = None
+            if listing.series:
+                season, number = listing.season, listing.episode
+                order = 1 if season is None else season, math.inf if number is None else number
+                date = listing.published or listing.listed
+                episode = Episode(key_of(Space.SERIES, listing.series), *order, date, key)
+                insort(self.series.setdefault(episode.series, []), episode)
+            self._entries[key] = Entry(listing.video, listing.title, episode)
+        self.facets.put(listings)
         if len(self._entries) > len(self._catalog):  # it was full, and has evicted some
-            evicted = list(self._entries.keys() - set(self._catalog.keys.tolist()))
-            self.facets.remove(np.array(evicted))
-            for key in evicted:
+            evicted = self.facets.keys[self._catalog.table.find(self.facets.keys) < 0]
+            self.facets.remove(evicted)
+            for key in evicted.tolist():
                 self._remove(key)
 
     def _remove(self, key: int) -> None:

@@ -2,12 +2,13 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
+from models.prefetch import prefetch
 from models.table import Table, View, find, index_keys
 from streams.durations import milliseconds
 from streams.events import Value
@@ -15,8 +16,9 @@ from streams.keys import Space, key_of, tag_keys
 from streams.policy import Filter
 from streams.records import Listing
 
-# A video's labels lie from START to STOP in one shared array. Its SIGNATURE has a bit for each, to rule most out.
-START, STOP, SIGNATURE, DATE, CHANNEL, SERIES = range(6)
+# A video's labels lie from START to STOP in one shared array. Its row's stamp is its signature.
+START, STOP, DATE, CHANNEL, SERIES = range(5)
+_AHEAD = 16  # rows
 _BANNED = 1  # a test's first bit; each other one stands for labels of which a video needs one
 
 
@@ -44,6 +46,7 @@ def _channel_keys(channels: Sequence[str]) -> list[int]:
 
 
 def _signature(labels: list[int]) -> int:
+    """A bit for each, by which a scan rules most videos out without reading their labels."""
     return sum({1 << label % 63 for label in labels})
 
 
@@ -73,19 +76,20 @@ def compiled(filters: Sequence[Filter], today: int) -> Test:
 @kernel
 def _passing(facets: View, labels: Ints, test: Test, rows: Ints, most: int) -> Ints:
     """Places in `rows`. Row -1 is a video of which nothing is known."""
-    ints, lengths = facets.ints, facets.floats
+    ints, lengths, column = facets.ints, facets.floats, labels.reshape(-1, 1)
     slots, bits, signatures, (shortest, longest, earliest, latest) = test
     timed, dated = np.isfinite(shortest) or np.isfinite(longest), np.isfinite(earliest) or np.isfinite(latest)
     places, count = np.empty(min(most, len(rows)), np.int64), 0
     for place in range(len(rows)):
         row = rows[place]
+        if place + 2 * _AHEAD < len(rows):
+            prefetch(ints, rows[place + 2 * _AHEAD], 0)
+            prefetch(column, ints[rows[place + _AHEAD], START], 0)
         if row < 0:
             passes = not (timed or dated or len(signatures))
         else:
             passes = earliest <= ints[row, DATE] <= latest
             passes &= not timed or (lengths[row, 0] > 0 and shortest <= lengths[row, 0] <= longest)
-            for group in range(len(signatures)):
-                passes &= ints[row, SIGNATURE] & signatures[group] != 0
             if passes and len(bits) > 1:
                 found = 0
                 for at in range(ints[row, START], ints[row, STOP]):
@@ -99,24 +103,50 @@ def _passing(facets: View, labels: Ints, test: Test, rows: Ints, most: int) -> I
     return places[:count]
 
 
+@kernel
+def _plausible(own: Ints, signatures: Ints) -> Ints:
+    """The rows whose signatures don't rule them out, last first."""
+    rows, count = np.empty(len(own) + 1, np.int64), 0
+    for row in range(len(own) - 1, -1, -1):
+        passes = True
+        for group in range(len(signatures)):
+            passes &= own[row] & signatures[group] != 0
+        rows[count] = row
+        count += passes
+    return rows[:count]
+
+
 class Facets:
     def __init__(self) -> None:
         self._table = Table(sys.maxsize, ints=SERIES + 1, floats=1)
         self._labels, self._used = np.zeros(1024, np.int64), 0
 
-    def put(self, key: int, listing: Listing) -> None:
-        channels = _channel_keys([listing.channel] if listing.channel else [])
-        pairs = [f"{name}={text}" for name, value in listing.attrs.items() for text in _spellings(value)]
-        labels = [*channels, *tag_keys(listing.tags or []), *map(_attr_key, pairs)]
+    @property
+    def keys(self) -> Ints:
+        return self._table.keys[: self._table.size]
+
+    def put(self, listings: Mapping[int, Listing]) -> None:
+        labels: list[int] = []
+        ints, signatures = [], []
+        for listing in listings.values():
+            channel = key_of(Space.CHANNEL, listing.channel) if listing.channel else 0
+            own = [channel, *tag_keys(listing.tags or [])]
+            for name, value in listing.attrs.items():
+                own += [_attr_key(f"{name}={text}") for text in _spellings(value)]
+            date = listing.listed if listing.published is None else listing.published
+            series = key_of(Space.SERIES, listing.series) if listing.series else 0
+            ints.append((len(labels), len(labels) + len(own), date, channel, series))
+            signatures.append(_signature(own))
+            labels += own
         if self._used + len(labels) > len(self._labels):
             self._repack(len(labels))
-        start, self._used = self._used, self._used + len(labels)
-        self._labels[start : self._used] = labels
-        (row,) = self._table.admit(np.array([key]), 0)
-        date = listing.listed if listing.published is None else listing.published
-        series = key_of(Space.SERIES, listing.series) if listing.series else 0
-        self._table.ints[row] = start, self._used, _signature(labels), date, sum(channels), series
-        self._table.floats[row] = listing.duration or 0
+        rows = self._table.admit(np.fromiter(listings, np.int64), 0)
+        self._table.ints[rows] = np.array(ints, np.int64).reshape(-1, SERIES + 1)
+        self._table.stamps[rows] = signatures
+        self._table.ints[rows, START : STOP + 1] += self._used
+        self._table.floats[rows, 0] = [listing.duration or 0 for listing in listings.values()]
+        self._labels[self._used : self._used + len(labels)] = labels
+        self._used += len(labels)
 
     def remove(self, keys: Ints) -> None:
         self._table.remove(keys)
@@ -134,7 +164,7 @@ class Facets:
 
     def scan(self, test: Test, most: int) -> Ints:
         """Up to `most` of all videos that pass, those listed last first."""
-        rows = np.arange(self._table.size - 1, -1, -1)
+        rows = _plausible(self._table.stamps[: self._table.size], test.signatures)
         return self._table.keys[rows[_passing(self._table.view, self._labels, test, rows, most)]]
 
     def _repack(self, room: int) -> None:

@@ -9,8 +9,12 @@ from msgspec import Raw
 from serving.schemas import Rejected
 from streams.events import Event, InvalidEvent, decode_json, parse_json
 
-MAX_BODY = 32 * 2**20
+MAX_BODY, _SMALL_BODY = 32 * 2**20, 64 * 2**10
 MAX_EVENTS = 100_000
+
+
+def is_large(request: Request) -> bool:
+    return int(request.headers.get("content-length", MAX_BODY)) > _SMALL_BODY
 
 
 async def read_body(request: Request) -> bytes:

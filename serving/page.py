@@ -19,7 +19,7 @@ from streams.activity import TILES
 from streams.knowledge import Knowledge, as_score
 from streams.users import UserState
 
-_SHORTLIST = 200  # candidates that the ranker sees
+_SHORTLIST = 128  # candidates that the ranker sees
 _FILL = 400  # candidates taken from the catalog when the sources give too few
 
 
@@ -120,9 +120,9 @@ class Page:
         left = fading(keys, TILES.array(self._tiles), fade)
         if not len(keys) or not knowledge.weights.ranker.examples:  # the ranker's factors would all be 1
             return Ranking(keys, as_score(knowledge.blend_score(interests)) * left)
-        if len(keys) - kept > max(self._count, _SHORTLIST):
+        if len(keys) > max(self._count + kept, _SHORTLIST):
             promise = knowledge.blend_score(interests[kept:]) + np.log(left[kept:])
-            shortlist = np.concatenate([np.arange(kept), kept + self._leading(keys[kept:], promise, _SHORTLIST)])
+            shortlist = np.concatenate([np.arange(kept), kept + self._leading(keys[kept:], promise, _SHORTLIST - kept)])
             keys, interests, left = keys[shortlist], interests[shortlist], left[shortlist]
         rows = knowledge.rows(self._viewer, keys, interests)
         self._finished("features")
@@ -146,7 +146,7 @@ class Page:
 
     def _explored(self, page: Ranking, untried: Ranking, explorer: Explorer, leading: int) -> Ranking:
         """An explored video takes the place and the score of another, so that the scores still fall."""
-        eligible = ~np.isin(untried.keys, page.keys)
+        eligible = (untried.keys[:, None] != page.keys).all(1)
         if self._rules.per_channel:  # from channels with room on the page, one video each
             listed, own = (self._facets.column(CHANNEL, ranking.keys) for ranking in (page, untried))
             eligible &= (own == 0) | ((own[:, None] == listed).sum(1) < self._rules.per_channel)

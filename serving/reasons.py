@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from models.arrays import Floats, Ints
+from models.arrays import Floats, Ints, kernel
+from models.table import find, index_keys
 from streams.activity import DISLIKED, VIEWINGS
 from streams.knowledge import Knowledge
 from streams.records import Viewer
@@ -11,13 +12,21 @@ _ASKED = 30  # viewings
 _LEAST_CLOSENESS = 0.4  # among so many unrelated videos, the closest reaches about 0.3
 
 
+@kernel
+def _add_roots(scores: Floats, keys: Ints, neighbours: Ints, shares: Floats) -> None:
+    places = index_keys(neighbours, len(neighbours))
+    for i in range(len(keys)):
+        at = find(places, keys[i])
+        if at >= 0:
+            scores[i] += np.sqrt(max(shares[at], 0))
+
+
 def closeness(knowledge: Knowledge, video: int, keys: Ints) -> Floats:
     """The cosine of the videos' vectors, plus up to 1 for being watched together."""
     index = knowledge.retrieval.index
     neighbours, shares = knowledge.learned.together.neighbours(video)
     scores = index.similarities(keys, index.vector(video))
-    _, own, theirs = np.intersect1d(keys, neighbours, return_indices=True)
-    scores[own] += np.sqrt(shares[theirs].clip(min=0))
+    _add_roots(scores, keys, neighbours, shares)
     return scores
 
 

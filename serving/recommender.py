@@ -24,20 +24,16 @@ class Recommender:
         self.arm_weights: dict[str | None, Weights] = {}
         self._takedowns: dict[int, int] = {}  # that no listing reflects yet, with their times
 
-    def put(self, listing: Listing) -> None:
-        if self._takedowns and (key := video_key(listing.video)) in self._takedowns:
-            if listing.hidden_at < self._takedowns[key]:
-                listing = replace(listing, hidden=True)
-            else:
-                del self._takedowns[key]
-        if self.knowledge.put(listing):
-            self.directory.put(listing)
+    def put(self, listings: Sequence[Listing]) -> None:
+        self.directory.put(
+            self.knowledge.put([self._withheld(own) for own in listings] if self._takedowns else listings)
+        )
 
     def take_down(self, video: str, ts: int) -> None:
         """Hide a video from now until the listing comes that the event at `ts` gives."""
         key = video_key(video)
         if key not in self.knowledge.catalog:
-            self.put(Listing(video, ts, revision=0))
+            self.put([Listing(video, ts, revision=0)])
         if self.knowledge.catalog.hide_ahead(key, ts):
             self._takedowns[key] = max(ts, self._takedowns.get(key, 0))
 
@@ -56,6 +52,13 @@ class Recommender:
 
     def knowledge_for(self, policy: Policy) -> Knowledge:
         return self.knowledge.scoring_by(policy.rules.weights, self.arm_weights.get(policy.arm))
+
+    def _withheld(self, listing: Listing) -> Listing:
+        key = video_key(listing.video)
+        if listing.hidden_at < self._takedowns.get(key, 0):
+            return replace(listing, hidden=True)
+        self._takedowns.pop(key, None)
+        return listing
 
     def _page(self, state: UserState, ask: Ask, count: int, served: Sequence[int], policy: Policy | None) -> Page:
         policy = (policy or self.policies.of(ask.context.get("surface"))).narrowed(ask.filter)

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from serving.recommender import Recommender
+from streams.batches import batched
+from streams.catalog import LISTED_AT_ONCE
 from streams.config import StreamConfig
 from streams.control import Control, ControlFile
 from streams.errors import Refusal
@@ -38,7 +40,8 @@ class Served:
                 )
             self.recommender.arm_weights[arm] = self.ranker.weights(number)
         self._control, self.pins = ControlFile(models), Control().pins
-        self._fetch_chosen()()
+        for _ in self._fetch_chosen():
+            pass
 
     @property
     def offset(self) -> int:
@@ -47,8 +50,8 @@ class Served:
 
     def load(self, listings: Iterable[Listing]) -> None:
         """Take listings in without a break, as at the start."""
-        for listing in listings:
-            self.recommender.put(listing)
+        for some in batched(listings, LISTED_AT_ONCE):
+            self.recommender.put(some)
         self.knowledge.index_new_videos()
 
     async def put(self, listings: Sequence[Listing]) -> None:
@@ -60,7 +63,8 @@ class Served:
         """Files are read in a thread, and applied on the event loop."""
         while True:
             try:
-                (await asyncio.to_thread(self._fetch_chosen))()
+                for _ in await asyncio.to_thread(self._fetch_chosen):
+                    await asyncio.sleep(0)
                 if update := await asyncio.to_thread(self.ranker.fetch):
                     update()
                     if self.ranker.header and self.ranker.header.oldest:
@@ -74,17 +78,17 @@ class Served:
                 self.failing = True
                 await asyncio.sleep(5)
 
-    def _fetch_chosen(self) -> Callable[[], None]:
-        """Read the pinned weights and the candidate model to use, if they have changed. The result applies them."""
+    def _fetch_chosen(self) -> Iterator[None]:
+        """Read the pinned weights and the candidate model to use, if they have changed. The result applies them, in steps."""
         has, weights = {"ranker": self.ranker.has, "candidates": self.candidates.has}, self.knowledge.pinned
         pins = {model: number for model, number in self._control.read().pins.items() if has[model](number)}
         if pins.get("ranker") != self.pins.get("ranker"):
             weights = self.ranker.weights(pins["ranker"]) if "ranker" in pins else None
         retrieval = self.candidates.fetch(pin=pins.get("candidates"))
 
-        def apply() -> None:
+        def apply() -> Iterator[None]:
             self.pins, self.knowledge.pinned = pins, weights
             if retrieval:
-                self.knowledge.use(retrieval)
+                yield from self.knowledge.adopt(retrieval)
 
-        return apply
+        return apply()

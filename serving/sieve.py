@@ -16,7 +16,6 @@ from streams.knowledge import Knowledge
 from streams.users import UserState
 
 _SCANNED = 5000  # videos that pass the filters, before a scan of the catalog stops if it has enough
-_NO_TEST = compiled([], 0)
 
 
 class Sieve:
@@ -32,7 +31,7 @@ class Sieve:
         today: int,
     ) -> None:
         self._catalog, self._facets, self._today = knowledge.catalog, directory.facets, today
-        self._test = compiled(policy.filters, today) if policy.filters else _NO_TEST
+        self._test = compiled(policy.filters, today) if policy.filters else None
         named = [video_key(video) for own in policy.filters for video in own.exclude]
         self._named = np.array(named, np.int64)
         self._excluded = np.concatenate([np.array([*named, *served, current], np.int64), unpack_keys(state.disliked)])
@@ -63,8 +62,8 @@ class Sieve:
 
     def scan(self, count: int | None = None) -> Ints:
         """Videos of the whole catalog that pass the filters: all, or enough for `count` to be listed."""
-        found = self._facets.scan(self._test, len(self._catalog) if count is None else _SCANNED)
+        found = self._facets.scan(self._test or compiled([], 0), len(self._catalog) if count is None else _SCANNED)
         return self.scan() if count and len(found) == _SCANNED and len(self(found)) < count else found
 
     def _filtered(self, keys: Ints) -> Ints:
-        return keys if self._test is _NO_TEST else self._facets.passing(self._test, keys)
+        return keys if self._test is None else self._facets.passing(self._test, keys)

@@ -60,7 +60,7 @@ class Packing(Generic[_Row]):
     def pack(self, row: _Row) -> bytes:
         return self._struct.pack(*row)
 
-    def array(self, rows: bytes) -> Array:
+    def array(self, rows: bytes | bytearray) -> Array:
         return np.frombuffer(rows, self._dtype)
 
     def count(self, rows: bytes) -> int:

@@ -1,10 +1,13 @@
 """The catalog as numbers and keys, for features and rules. Each role builds its own from the listings."""
 
+import struct
+from collections.abc import Sequence
+
 import numpy as np
 
 from models.arrays import Array, Ints, kernel
 from models.embeddings import field_bounds
-from models.table import Table, View, find
+from models.table import Table, View, fetch, find
 from streams.keys import AMOUNTS, Space, attr_amounts, attr_keys, key_of, padded, tag_keys, video_key, word_keys
 from streams.records import Listing
 
@@ -16,37 +19,42 @@ PUBLISHED, EXPIRES, HIDDEN, HIDDEN_AT, LISTED, REVISION, AMOUNT_NAMES = range(CO
 DURATION, AMOUNT_VALUES = range(2)  # floats; the duration is 0 if unknown
 UNDATED = -(2**62)
 
+LISTED_AT_ONCE = 1000
+
+_ROW = struct.Struct(f"{AMOUNT_NAMES + AMOUNTS}q")
 _FRESH = 200
 _WORD_COUNTERS = 1 << 20
 _ANNOUNCED = 2**60  # added to a row's stamp
 
 
 @kernel
-def _shows(slots: Ints, ints: Ints, key: int, today: int) -> bool:
-    row = find(slots, key)
+def _shows(ints: Ints, row: int, today: int) -> bool:
     return row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
 
 
 @kernel
 def _showable(catalog: View, keys: Ints, today: int) -> Array:
-    slots, ints = catalog.slots, catalog.ints
+    rows, ints = fetch(catalog, keys), catalog.ints
     allowed = np.zeros(len(keys), np.bool_)
     for i in range(len(keys)):
-        allowed[i] = _shows(slots, ints, keys[i], today)
+        allowed[i] = _shows(ints, rows[i], today)
     return allowed
 
 
 @kernel
-def _count_words(counts: Array, row: Ints, step: int) -> None:
-    counts[0] += step * (row[REVISION] != 0)
-    for key in row[TAGS:ATTRS]:
-        counts[key & (len(counts) - 1)] += step * (key != 0)
+def _count_words(counts: Array, ints: Ints, rows: Ints, step: int) -> None:
+    for row in rows:
+        counts[0] += step * (ints[row, REVISION] != 0)
+        for column in range(TAGS, ATTRS):
+            counts[ints[row, column] & (len(counts) - 1)] += step * (ints[row, column] != 0)
 
 
 @kernel
 def rarity(counts: Array, word: int) -> float:
     """Near 1 for a word of one video, and 0 for a word of all. Counter 0 has the number of videos."""
-    return float(max(1 - np.log(max(counts[word & (len(counts) - 1)], 1)) / np.log(counts[0] + 2), 0))
+    return float(
+        max(1 - np.log(np.float32(max(counts[word & (len(counts) - 1)], 1))) / np.log(np.float32(counts[0] + 2)), 0)
+    )
 
 
 class Catalog:
@@ -54,7 +62,7 @@ class Catalog:
         self.announced_only = announced_only
         self.table = Table(capacity, ints=AMOUNT_NAMES + AMOUNTS, floats=AMOUNT_VALUES + AMOUNTS)
         self.word_counts = np.zeros(_WORD_COUNTERS, np.int32)  # videos by tag or title word, hashed
-        self._puts = 0
+        self._puts = 1
         self._fresh = np.zeros(0, np.int64)
         self._unsorted: list[int] = []
 
@@ -68,25 +76,39 @@ class Catalog:
     def keys(self) -> Ints:
         return self.table.keys[: self.table.size]
 
-    def put(self, listing: Listing) -> int:
-        """Returns the video's key, or 0 if a later revision is here already."""
-        key = video_key(listing.video)
-        known = find(self.table.view.slots, key)
-        if known >= 0 and self.table.ints[known, REVISION] > listing.revision:
-            return 0
-        self._puts += 1
+    def put(self, listings: Sequence[Listing]) -> dict[int, Listing]:
+        """Returns those that it took, by key: not those of which a later revision is here already."""
+        taken: dict[int, Listing] = {}
+        for listing in listings:
+            key = video_key(listing.video)
+            if taken.get(key, listing).revision <= listing.revision:
+                taken[key] = listing
+        rows = self.table.find(np.fromiter(taken, np.int64))
+        held = np.where(rows >= 0, self.table.ints[rows, REVISION], 0).tolist()
+        taken = {key: own for (key, own), revision in zip(taken.items(), held, strict=True) if revision <= own.revision}
+        if not taken:
+            return taken
+        ints, floats = zip(*map(self._row, taken.values()), strict=True)
+        rows = self.table.admit(np.fromiter(taken, np.int64), 0)
         # When the table is full, videos that were only ever mentioned go first.
-        (row,) = self.table.admit(np.array([key]), self._puts + listing.announced * _ANNOUNCED)
-        groups = (
-            [key_of(Space.CHANNEL, listing.channel)] if listing.channel else [],
-            tag_keys(listing.tags or []),
-            word_keys(listing.title or ""),
-            attr_keys(Space.VIDEO_ATTR, listing.attrs),
-        )
-        _count_words(self.word_counts, self.table.ints[row], -1)
-        amounts = attr_amounts(Space.VIDEO_ATTR, listing.attrs)
-        self.table.ints[row] = [
-            *(key for keys, width in zip(groups, _WIDTHS, strict=True) for key in padded(keys, width)),
+        self.table.stamps[rows] = [at + own.announced * _ANNOUNCED for at, own in enumerate(taken.values(), self._puts)]
+        self._puts += len(taken)
+        _count_words(self.word_counts, self.table.ints, rows, -1)
+        self.table.ints[rows] = np.frombuffer(b"".join(ints), np.int64).reshape(len(rows), -1)
+        self.table.floats[rows] = floats
+        _count_words(self.word_counts, self.table.ints, rows, 1)
+        self._unsorted += taken
+        if len(self._unsorted) > 10 * _FRESH:
+            self._sort_fresh()
+        return taken
+
+    def _row(self, listing: Listing) -> tuple[bytes, list[float]]:
+        amounts = attr_amounts(Space.VIDEO_ATTR, listing.attrs) if listing.attrs else []
+        ints = _ROW.pack(
+            key_of(Space.CHANNEL, listing.channel) if listing.channel else 0,
+            *padded(tag_keys(listing.tags) if listing.tags else [], WORDS - TAGS),
+            *padded(word_keys(listing.title) if listing.title else [], ATTRS - WORDS),
+            *padded(attr_keys(Space.VIDEO_ATTR, listing.attrs) if listing.attrs else [], CONTENT - ATTRS),
             UNDATED if listing.published is None else listing.published,
             -UNDATED if listing.expires is None else listing.expires,
             listing.hidden or (self.announced_only and not listing.announced),
@@ -94,13 +116,8 @@ class Catalog:
             listing.listed,
             listing.revision,
             *padded([name for name, _ in amounts], AMOUNTS),
-        ]
-        self.table.floats[row, : AMOUNT_VALUES + len(amounts)] = [listing.duration or 0, *(n for _, n in amounts)]
-        _count_words(self.word_counts, self.table.ints[row], 1)
-        self._unsorted.append(key)
-        if len(self._unsorted) > 10 * _FRESH:
-            self._sort_fresh()
-        return key
+        )
+        return ints, [listing.duration or 0, *[value for _, value in amounts], *[0] * (AMOUNTS - len(amounts))]
 
     def hide_ahead(self, key: int, ts: int) -> bool:
         """Hide a video now, unless its listing reflects the takedown at `ts` already. Returns whether it doesn't."""
@@ -119,7 +136,7 @@ class Catalog:
         return _showable(self.table.view, keys, today)
 
     def shows(self, key: int, today: int) -> bool:
-        return _shows(self.table.view.slots, self.table.ints, key, today)
+        return _shows(self.table.ints, find(self.table.view.slots, key), today)
 
     def fresh(self) -> Ints:
         """The latest videos by upload time, or else by first mention; newest first."""

@@ -21,11 +21,14 @@ class StreamConfig(Rules):
     announced_only: bool = False
     user_lifetime: Duration = Field(default=timedelta(days=365), gt=timedelta(0))
     retrain_watches: int = Field(default=5000, ge=1)
+    max_users: int = Field(default=20_000_000, ge=100)
+    max_open_joins: int = Field(default=2_000_000, ge=100)
     max_videos: int = Field(default=2_000_000, ge=10_000)
     max_held_rows: int = Field(default=500_000, ge=1000)
     max_statistics_rows: int = Field(default=4_000_000, ge=10_000)
     max_together_videos: int = Field(default=200_000, ge=1000)
     row_lifetime_days: int = Field(default=90, ge=1, lt=MOST_DAYS)
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     sizes: Literal["small", "paper"] = "small"
     ranker: RankerConfig = RankerConfig()
     candidates: CandidateConfig = CandidateConfig()

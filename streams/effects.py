@@ -12,7 +12,7 @@ import numpy as np
 from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
 from models.objectives import CLICK, DISLIKE, LIKE, SECONDS
 from models.ranker import Rows
-from models.table import Table, View, find, mix, owned
+from models.table import Table, View, fetch_bags, find, mix, owned
 from streams.catalog import ATTRS, CHANNEL, CONTENT, TAGS, WORDS
 from streams.features.bags import CONTEXT, LENGTH, PROFILE, SURFACE, USER
 from streams.trends import EVERYTHING
@@ -107,6 +107,7 @@ def group_sums(viewer: Ints, videos: Ints, effects: View) -> Floats:
     sums = np.zeros((len(videos) + 1, POSITION, OUTCOMES + 1), np.float32)
     _add(sums, len(videos), _viewer_keys(viewer), np.int64(0), np.int64(0), effects)  # type: ignore[arg-type]
     keys = _video_keys(videos, viewer, zeros, zeros)
+    fetch_bags(effects, keys)
     for i in range(len(videos)):
         for group in range(VIDEO):
             for o in range(OUTCOMES + 1):

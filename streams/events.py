@@ -14,7 +14,7 @@ MAX_EVENT_BYTES = 512 * 1024  # well within the size of a Kafka record
 MAX_ID_LENGTH = 1024
 MAX_SLATE = 1000
 MAX_ATTRS = 256
-_MILLISECONDS_FROM = 1e11
+_MILLISECONDS_FROM, _LATEST = 1e11, 1e15
 _ACTIONS = ("like", "dislike", "share", "rating")
 
 # `normalise` lets in more spellings than these types have; `json_schemas` widens them by this key.
@@ -134,7 +134,12 @@ UserEvent = User | Impression | Watch | Feedback | Search | Identify | Forget
 Event = Video | UserEvent
 
 _TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+_decode_event = msgspec.json.Decoder(Event).decode
 _ID_KEYS = frozenset({"id", "user", "visitor", "video", "channel", "series", "impression", "current", "request", "arm"})
+
+
+def _times(of_video: bool) -> tuple[str, ...]:
+    return ("ts", "published", "expires") if of_video else ("ts",)
 
 
 def wall_clock() -> int:
@@ -155,7 +160,7 @@ def parse_time(value: object) -> int:
             except ValueError:
                 moment = datetime.fromisoformat(str(value).strip())
                 return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
-        if isinstance(value, int | float) and not isinstance(value, bool) and math.fabs(value) < 1e15:
+        if isinstance(value, int | float) and not isinstance(value, bool) and math.fabs(value) < _LATEST:
             return round(value if abs(value) >= _MILLISECONDS_FROM else value * 1000)
     except (ValueError, OverflowError):
         pass
@@ -174,7 +179,7 @@ def normalise(raw: object) -> dict[str, Any]:
     fields = {name: spelled(value) if name in _ID_KEYS else value for name, value in raw.items()}
     if isinstance(videos := fields.get("videos"), list):
         fields["videos"] = [spelled(video) for video in videos]
-    for name in ("ts", "published", "expires") if fields.get("type") == "video" else ("ts",):
+    for name in _times(fields.get("type") == "video"):
         if fields.get(name) is not None:
             try:
                 fields[name] = parse_time(fields[name])
@@ -192,6 +197,10 @@ def validate(fields: dict[str, Any], arrival: int, actions: Mapping[str, str]) -
         event = msgspec.convert(fields, _TYPES[name])
     except msgspec.ValidationError as error:
         raise InvalidEvent(str(error)) from None
+    return checked(event, arrival, actions)
+
+
+def checked(event: Event, arrival: int, actions: Mapping[str, str]) -> Event:
     if event.ts is not None and event.ts < 0:
         raise InvalidEvent("`ts` is before 1970")
     if event.ts is not None and event.ts > arrival + MAX_AHEAD:
@@ -217,17 +226,30 @@ def decode_json(data: bytes | str | msgspec.Raw, shape: Any = Any) -> Any:
         raise InvalidEvent(f"not valid JSON: {error}") from None
 
 
+def decode_plain(data: bytes | str | msgspec.Raw) -> Event | None:
+    """The usual spelling, with text ids and whole times, in one step. None if it needs `normalise`, or is wrong."""
+    try:
+        event: Event = _decode_event(data)
+        for name in _times(isinstance(event, Video)):
+            if isinstance(ts := getattr(event, name), int) and not _MILLISECONDS_FROM <= ts < _LATEST:
+                setattr(event, name, parse_time(ts))
+    except (ValueError, RecursionError):
+        return None
+    return event
+
+
 def parse_json(data: bytes | msgspec.Raw, arrival: int, actions: Mapping[str, str]) -> Event:
     """One live event."""
     if len(data) > MAX_EVENT_BYTES:
         raise InvalidEvent(f"the event is larger than {MAX_EVENT_BYTES >> 10} KiB")
-    return validate(normalise(decode_json(data)), arrival, actions)
+    plain = decode_plain(data)
+    return checked(plain, arrival, actions) if plain else validate(normalise(decode_json(data)), arrival, actions)
 
 
 def as_json(event: Event) -> bytes:
     """Times are written so that they read back the same: milliseconds near 1970 would pass for seconds."""
     fields = msgspec.to_builtins(event)
-    for name in ("ts", "published", "expires"):
+    for name in _times(isinstance(event, Video)):
         if fields.get(name) is not None and abs(fields[name]) < _MILLISECONDS_FROM:
             fields[name] /= 1000
     return msgspec.json.encode(fields)

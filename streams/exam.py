@@ -60,8 +60,11 @@ class Exam:
     def against_served(self, weights: Weights) -> Verdict:
         """Against the predictions made at the time. The weights have seen these rows, which can only flatter them."""
         since = self._start or Mark(0, 0)
-        if (taken := self._rows(since)) and not weights.ranker.logits(taken[0])[1][:, CLICK].std() < _WILDEST:
-            return Verdict(False, "its predictions are extreme")
+        if taken := self._rows(since):
+            logits, signs = weights.ranker.logits(taken[0])[1][:, CLICK], 1 - 2 * taken[2][:, CLICK]
+            # Where clicks are all but certain, extreme predictions are the right ones.
+            if not (logits.std() < _WILDEST or np.logaddexp(0, signs * logits).mean() < np.log(2)):
+                return Verdict(False, "its predictions are extreme, and wrong")
         return compare(self.placements(weights, since), self.placements(None, since))
 
     def placements(self, weights: Weights | None, since: Mark) -> Placements:

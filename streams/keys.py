@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
 from itertools import chain, zip_longest
 
 from xxhash import xxh3_64_intdigest
@@ -33,12 +34,15 @@ class Space(IntEnum):
     SERIES = 11
 
 
+_VIDEO = int(Space.VIDEO)
+
+
 def key_of(space: Space, text: str) -> int:
     return xxh3_64_intdigest(text.encode(), space) - 2**63 or 1
 
 
 def video_key(video: str) -> int:
-    return key_of(Space.VIDEO, video)
+    return xxh3_64_intdigest(video.encode(), _VIDEO) - 2**63 or 1  # `key_of`, without a call on the busiest path
 
 
 def user_key(user: str) -> int:
@@ -49,8 +53,13 @@ def surface_key(surface: object) -> int:
     return key_of(Space.CONTEXT, "" if surface is None else f"surface:{surface}")
 
 
+@lru_cache(1 << 14)
+def _word_key(word: str) -> int:
+    return key_of(Space.WORD, word)
+
+
 def tag_keys(tags: Iterable[str]) -> list[int]:
-    return [key_of(Space.WORD, tag) for tag in dict.fromkeys(tag.casefold() for tag in tags)]
+    return list(map(_word_key, dict.fromkeys(map(str.casefold, tags))))
 
 
 def word_keys(text: str) -> list[int]:

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from models.arrays import Array, Composite, Floats, Ints, Saved
 from models.blend import Blend
 from models.config import ScoreWeights
+from models.index import Index
 from models.objectives import CLICK, DISLIKE, LIKE
 from models.ranker import Layout, Ranker, Rows
 from models.table import Table
 from streams.activity import AMOUNT_ROWS, CLICKED, TILES, VIEWINGS, unpack_keys
+from streams.batches import batched
 from streams.catalog import Catalog
 from streams.config import StreamConfig
 from streams.effects import Effects
@@ -28,6 +30,7 @@ from streams.together import Together
 from streams.trends import Trends
 
 NUMBERS = (*INTEREST, *RATES, *EXPOSURE, *REACTIONS, *AMOUNT_COLUMNS, "leaning_match")
+_UNINDEXED, _CHECKED_AT_ONCE, _ADDED_AT_ONCE = 10_000, 10_000, 200  # videos
 _PRIORS = {CLICK: "click_rate", LIKE: "like_rate", DISLIKE: "dislike_rate"}
 _LAYOUT = Layout(len(NUMBERS), VIEWER_BOUNDS, VIDEO_BOUNDS, {o: NUMBERS.index(name) for o, name in _PRIORS.items()})
 
@@ -36,7 +39,7 @@ class Weights(Composite):
     """What the learner trains: the part that is frozen, judged by the gate, pinned and rolled back."""
 
     def __init__(self, config: StreamConfig) -> None:
-        self.ranker = Ranker(config.ranker, _LAYOUT, config.objectives, config.seed)
+        self.ranker = Ranker(config.ranker, _LAYOUT, config.objectives, config.seed, config.device)
         self.blend = Blend(np.array(list(INTEREST.values()), np.float32), config.ranker.max_rows, config.seed)
 
     def parts(self) -> Mapping[str, Saved | Array]:
@@ -70,6 +73,14 @@ class Scores(NamedTuple):
     score: Floats  # what lists are sorted by
 
 
+class Tiles(NamedTuple):
+    """A viewer's recent ones."""
+
+    bags: Ints
+    clicks: Floats
+    expected: Floats  # of anybody
+
+
 class Knowledge:
     def __init__(self, config: StreamConfig) -> None:
         self.config = config
@@ -96,20 +107,40 @@ class Knowledge:
         view.exponents, view.pinned = exponents, weights or self.pinned
         return view
 
-    def put(self, listing: Listing) -> bool:
-        """Returns whether the listing was current."""
-        if key := self.catalog.put(listing):
-            self._unindexed.append(key)
-        return bool(key)
+    def put(self, listings: Sequence[Listing]) -> dict[int, Listing]:
+        """Returns those that were current, by key."""
+        taken = self.catalog.put(listings)
+        # A first revision that is in the index has its vector, as nearly all have at a start.
+        self._unindexed += self.retrieval.index.missing(np.fromiter(taken, np.int64)).tolist()
+        self._unindexed += [key for key, listing in taken.items() if listing.revision > 1]
+        if len(self._unindexed) > _UNINDEXED:
+            self.index_new_videos()
+        return taken
 
     def use(self, retrieval: Retrieval) -> None:
+        for _ in self.adopt(retrieval):
+            pass
+
+    def adopt(self, retrieval: Retrieval) -> Iterator[None]:
+        """Gives it the videos that it lacks, in short steps between which listings may come, and then uses it."""
+        start, size = 0, 0
+        while start < len(self.catalog):
+            start, size = start * (len(self.catalog) >= size), len(self.catalog)  # an eviction moves rows
+            keys = self.catalog.keys[start : start + _CHECKED_AT_ONCE]
+            start += len(keys)
+            for some in batched(retrieval.index.missing(keys).tolist(), _ADDED_AT_ONCE):
+                retrieval.add(np.array(some), self.catalog)
+                yield
+            yield
         self.retrieval = retrieval
-        self._unindexed += retrieval.index.missing(self.catalog.keys).tolist()
 
     def index_new_videos(self) -> None:
         if self._unindexed:
             self.retrieval.add(np.array(self._unindexed), self.catalog)
             self._unindexed = []
+        if len(self.retrieval.index) > 1.5 * self.config.max_videos:  # no retrainer has dropped the evicted ones
+            self.retrieval.index = Index(self.config.candidates.dimensions)
+            self.retrieval.add(self.catalog.keys, self.catalog)
 
     def taste(self, viewer: Viewer) -> Floats:
         """The viewer's vector, with the index made ready to compare it with."""
@@ -122,12 +153,11 @@ class Knowledge:
         traits = unpack_keys(viewer.context + viewer.profile)
         return *weighted_history(viewings, traits, viewer.current, viewer.now, catalog), video_bags(videos, catalog)
 
-    def tiles(self, viewer: Viewer) -> tuple[Ints, Floats, Floats]:
-        """The recent tiles' bags, their clicks, and what would be expected of anybody."""
+    def tiles(self, viewer: Viewer) -> Tiles:
         tiles, effects = TILES.array(viewer.tiles), self.learned.effects
         expected = tile_expectations(tiles, effects.table.view, effects.portraits.view)
         clicks = (tiles["flags"] & CLICKED).astype(np.float32)
-        return video_bags(tiles["video"].copy(), self.catalog.table.view), clicks, expected
+        return Tiles(video_bags(tiles["video"].copy(), self.catalog.table.view), clicks, expected)
 
     def interest(self, viewer: Viewer, taste: Floats, videos: Ints) -> Floats:
         """The blend's features."""
@@ -146,7 +176,9 @@ class Knowledge:
             self.learned.together.table.view,
         )
 
-    def rows(self, viewer: Viewer, videos: Ints, interests: Floats, first_position: int = 0) -> Rows:
+    def rows(
+        self, viewer: Viewer, videos: Ints, interests: Floats, first_position: int = 0, recent: Tiles | None = None
+    ) -> Rows:
         """The ranker's features for one slate. Position 0 means that it has not been shown."""
         learned, ranker = self.learned, self.weights.ranker
         catalog, effects, portraits = (
@@ -159,7 +191,7 @@ class Knowledge:
         searches, profile, context = map(unpack_keys, (viewer.searches, viewer.profile, viewer.context))
         viewers = viewer_bag(viewings, searches, profile, context, user, device, surface, current, now)
         bags = video_bags(videos, catalog)
-        shown, clicks, expected = self.tiles(viewer)
+        shown, clicks, expected = recent or self.tiles(viewer)
         numbers = (
             interests,
             rates(viewers, bags, effects),

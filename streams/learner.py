@@ -3,8 +3,9 @@
 A slate's features are computed once, when it is shown, and trained on when its labels close.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from models.objectives import CLICK
 from models.ranker import Rows
 from models.table import find
 from streams.activity import TILES, unpack_keys
+from streams.batches import batched
+from streams.catalog import LISTED_AT_ONCE
 from streams.control import Span, skipped
 from streams.durations import DAY, milliseconds
 from streams.exam import Exam
@@ -103,12 +106,19 @@ class Learner(Composite):
         self._tally[_REJECTED] += rejected
 
     def consume(self, records: Iterable[Record]) -> None:
-        for record in records:
-            if self._to_forget and not isinstance(record, Forgotten):
+        for kind, run in groupby(records, type):
+            if kind is Listing:
+                for listings in batched(cast(Iterator[Listing], run), LISTED_AT_ONCE):
+                    self.knowledge.put(listings)
+            elif kind is Forgotten:
+                self._to_forget += [cast(Forgotten, record).user for record in run]
+            else:
                 self._forget_pending()
+                self._consume(run)
+
+    def _consume(self, records: Iterable[Record]) -> None:
+        for record in records:
             match record:
-                case Forgotten():
-                    self._to_forget.append(record.user)
                 case Shown():
                     self._show(record)
                 case Watched():
@@ -117,8 +127,6 @@ class Learner(Composite):
                     self._label(record.impression, 0, record.tiles, closing=True)
                 case Corrected():
                     self._label(record.impression, record.place, record.tile, closing=False)
-                case Listing():
-                    self.knowledge.put(record)
                 case Tick():
                     if not self._held.awaits_close:
                         self._take_closed(self.tracking.release())
@@ -144,14 +152,14 @@ class Learner(Composite):
     def _show(self, shown: Shown) -> None:
         knowledge, viewer, videos = self.knowledge, shown.viewer, unpack_keys(shown.videos).copy()
         interests = knowledge.interest(viewer, knowledge.taste(viewer), videos)
-        rows = knowledge.rows(viewer, videos, interests, shown.first_position)
+        recent = knowledge.tiles(viewer)
+        rows = knowledge.rows(viewer, videos, interests, shown.first_position, recent)
         labels = no_labels(len(videos), self._objectives)
         slate = Slate(shown.impression, viewer.now, rows, labels.copy(), labels.copy(), labels)
         self._advance(viewer.now)
         if viewer.tiles and knowledge.config.ranker.factors and not self.frozen and self._trusts(slate):
             # Each tile is learned about twice, whatever the slates' length.
-            bags, clicks, expected = knowledge.tiles(viewer)
-            knowledge.weights.ranker.leanings.learn(bags, clicks, expected[0], 2 * len(videos))
+            knowledge.weights.ranker.leanings.learn(recent.bags, recent.clicks, recent.expected[0], 2 * len(videos))
         self._held.add(slate)
         self._unpredicted.append(slate)
         if len(self._unpredicted) >= _PREDICTED_AT_ONCE:

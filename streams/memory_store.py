@@ -1,19 +1,59 @@
-"""The store of a replay."""
+"""The store of a replay: in memory, with what hasn't changed for longest in a temporary file."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Generic, TypeVar
+
+from msgspec import msgpack
 
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing
+from streams.stored_users import pack_user, unpack_user
 from streams.users import UserState
 from streams.worker import Progress
+
+_Value = TypeVar("_Value")
+
+
+class _Spilling(Generic[_Value]):
+    def __init__(self, capacity: int, pack: Callable[[_Value], bytes], unpack: Callable[[bytes], _Value]) -> None:
+        self._capacity, self._pack, self._unpack = capacity, pack, unpack
+        self._near: dict[str, _Value] = {}
+        self._spilled = False
+        self._db = sqlite3.connect("")  # a temporary file, which the system removes however we end
+        self._db.execute("CREATE TABLE far (id TEXT PRIMARY KEY, value BLOB)")
+
+    def get(self, id: str) -> _Value | None:
+        if (value := self._near.get(id)) is not None or not self._spilled:
+            return value
+        row = self._db.execute("SELECT value FROM far WHERE id = ?", (id,)).fetchone()
+        return self._unpack(row[0]) if row else None
+
+    def items(self) -> Iterator[tuple[str, _Value]]:
+        yield from self._near.items()
+        yield from (
+            (id, self._unpack(own)) for id, own in self._db.execute("SELECT * FROM far") if id not in self._near
+        )
+
+    def set(self, id: str, value: _Value | None) -> None:
+        self._near.pop(id, None)
+        if value is None:
+            self._db.execute("DELETE FROM far WHERE id = ?", (id,))
+            return
+        self._near[id] = value
+        if len(self._near) > self._capacity:
+            oldest, self._spilled = sorted(islice(self._near, self._capacity // 4 + 1)), True
+            rows = ((id, self._pack(self._near.pop(id))) for id in oldest)
+            self._db.executemany("INSERT OR REPLACE INTO far VALUES (?, ?)", rows)
 
 
 class MemoryStore:
     """Hands out its own objects, not copies: a replay that fails is not resumed."""
 
-    def __init__(self) -> None:
-        self._users: dict[str, UserState] = {}
-        self._listings: dict[str, Listing] = {}
+    def __init__(self, capacity: int = 100_000) -> None:
+        self._users = _Spilling(capacity, pack_user, unpack_user)
+        self._listings: _Spilling[Listing] = _Spilling(capacity, msgpack.encode, msgpack.Decoder(Listing).decode)
         self._tombstones: dict[int, int] = {}
         self._progress = Progress()
         self._offset = 0
@@ -21,14 +61,14 @@ class MemoryStore:
     def user(self, user: str) -> UserState | None:
         return self._users.get(user)
 
+    def listing(self, video: str) -> Listing | None:
+        return self._listings.get(video)
+
     def tombstone(self, key: int) -> int:
         return self._tombstones.get(key, 0)
 
     def sweep(self, cursor: int) -> tuple[int, list[tuple[str, int]]]:
         return 0, [(user, state.active) for user, state in self._users.items()]
-
-    def listing(self, video: str) -> Listing | None:
-        return self._listings.get(video)
 
     def deadlines(self) -> Iterator[tuple[int, str]]:
         return ((deadline, user) for user, state in self._users.items() for deadline in state.deadlines())
@@ -40,10 +80,8 @@ class MemoryStore:
         if changes.began != self._offset:
             raise StaleOffset(changes.began, self._offset)
         for user, state in changes.users.items():
-            if state is None:
-                self._users.pop(user, None)
-            else:
-                self._users[user] = state
+            self._users.set(user, state)
+        for video, listing in changes.listings.items():
+            self._listings.set(video, listing)
         self._tombstones.update(changes.tombstones)
-        self._listings.update(changes.listings)
         self._progress, self._offset = changes.progress, changes.progress.offset

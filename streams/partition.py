@@ -65,10 +65,11 @@ class Partition:
                 self._worker.apply(event, arrival)
                 while self._worker.notices:
                     self._worker.receive(self._worker.notices.pop(0), arrival)
+        self._worker.roster.sweep(arrival, idle=False)
 
     def tick(self, elapsed: int, now: int) -> None:
         self._worker.tick(elapsed, now)
-        self.progress.offset += self._worker.roster.sweep(now)
+        self.progress.offset += self._worker.roster.sweep(now, idle=True)
         if self._outputs or not self._ticked:  # a quiet service writes nothing
             self._emit_tick()
 

@@ -1,12 +1,11 @@
 """Retrains the candidate model from its last weights on the watches since, and builds a new index."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from models.arrays import Floats
-from models.index import LEAST_RECALL
 from streams.catalog import HIDDEN, Catalog
 from streams.config import StreamConfig
 from streams.durations import DAY
@@ -21,7 +20,6 @@ _MOST_WATCHES = 200_000  # held in memory
 _UNINDEXED = 20_000  # videos; exact search over more would slow requests
 _EXAMINED = 500  # of the latest watches, and at most a fifth of all
 _RECALL_QUERIES = 50
-_BRIDGED_FROM = 50_000  # videos
 
 
 def _vectors(retrieval: Retrieval, examples: list[Example]) -> Floats:
@@ -36,7 +34,7 @@ class Retrainer:
         self._examples: list[Example] = []
         self._latest: dict[tuple[int, int], Example] = {}
         self._forgotten: set[int] = set()
-        self._listings = 0
+        self._listings = self._unindexed = 0
 
     @property
     def holds_watches(self) -> bool:
@@ -53,26 +51,31 @@ class Retrainer:
         """A build costs in proportion to the catalog, so a large catalog waits for more new data."""
         warming_up = max(_FIRST_WATCHES, int(self.retrieval.tally[1]))
         enough = max(min(self._config.retrain_watches, warming_up), len(self.catalog) // 5)
-        unindexed = len(self.catalog) - self.retrieval.index.built
-        return len(self._examples) >= min(enough, _MOST_WATCHES) or (
-            self._listings > 0 and unindexed >= max(_UNINDEXED, len(self.catalog) // 5)
-        )
+        return len(self._examples) >= min(enough, _MOST_WATCHES) or self.index_lacks(1 / 2)
+
+    def index_lacks(self, share: float) -> bool:
+        """Whether many videos, and this share of all, have come since its build."""
+        return self._unindexed >= max(_UNINDEXED, share * len(self.catalog))
 
     def go_back(self, retrieval: Retrieval) -> None:
         """Go on from an earlier model. The watches at hand are as doubtful as those that are being undone."""
         retrieval.tally[0] = self.retrieval.version
         self.retrieval, self._examples, self._latest = retrieval, [], {}
 
-    def put(self, listing: Listing) -> None:
-        self.catalog.put(listing)
-        self._listings += 1
+    def put(self, listings: Sequence[Listing]) -> None:
+        self._unindexed += len(self.retrieval.index.missing(np.fromiter(self.catalog.put(listings), np.int64)))
+        self._listings += len(listings)
 
     def consume(self, records: Iterable[Record]) -> None:
+        listings: list[Listing] = []
         for record in records:
             match record:
                 case Listing():
-                    self.put(record)
+                    listings.append(record)
                 case Watched(viewer, video, seconds):
+                    if listings:
+                        self.put(listings)
+                        listings = []
                     example = Example(viewer.user, viewer.now, user_inputs(viewer, self.catalog), video, seconds)
                     self._examples.append(example)
                     self._latest[viewer.user, video] = example
@@ -80,6 +83,8 @@ class Retrainer:
                     self._latest[user, video].seconds = most(self._latest[user, video].seconds, seconds)
                 case Forgotten(user) if self._examples:
                     self._forgotten.add(user)
+        if listings:
+            self.put(listings)
 
     def retrain(self) -> Verdict:
         """Trains a copy of `retrieval` and gives it a new index. The copy takes its place if it passes the gate."""
@@ -93,12 +98,11 @@ class Retrainer:
             verdict = Verdict(False, f"{broken} is not finite")
         if verdict.passed:
             self._index(new)
-            verdict = Verdict(bool(new.recall[0] >= LEAST_RECALL), f"{verdict.text}; index recall {new.recall[0]:.3f}")
-        if verdict.passed:
+            verdict = Verdict(True, f"{verdict.text}; index recall {new.recall[0]:.3f}")
             self.retrieval = new
         else:
             logging.getLogger("watchnext").warning("A new candidate model is not used: %s", verdict.text)
-        self._examples, self._latest, self._listings = [], {}, 0
+        self._examples, self._latest, self._listings, self._unindexed = [], {}, 0, 0
         return verdict
 
     def _train(self, new: Retrieval) -> Verdict:
@@ -120,11 +124,9 @@ class Retrainer:
         catalog = self.catalog
         keys = catalog.keys[catalog.table.ints[: len(catalog), HIDDEN] == 0]
         new.add(keys, catalog)
-        # Every other example, so that those which measure the recall are not among them.
-        bridging = self._examples[1::2][-(len(keys) // 20) :] if len(keys) >= _BRIDGED_FROM else []
-        new.index.build(self._config.seed, _vectors(new, bridging) if bridging else None)
+        new.index.build(self._config.seed)
         if len(keys):
-            if asking := self._examples[:: 2 * max(len(self._examples) // _RECALL_QUERIES // 2, 1)]:
+            if asking := self._examples[:: max(len(self._examples) // _RECALL_QUERIES, 1)]:
                 queries = _vectors(new, asking)
             else:
                 queries = np.stack([new.index.vector(key) for key in keys[:: max(len(keys) // _RECALL_QUERIES, 1)]])

@@ -30,7 +30,7 @@ def video_inputs(videos: Ints, times: Ints, catalog: Catalog) -> Videos:
 
 class Retrieval(Composite):
     def __init__(self, config: StreamConfig) -> None:
-        self.model = CandidateModel(config.candidates, TOWER_BOUNDS, CONTENT_BOUNDS, config.seed)
+        self.model = CandidateModel(config.candidates, TOWER_BOUNDS, CONTENT_BOUNDS, config.seed, config.device)
         self.index = Index(config.candidates.dimensions)
         self.tally = np.zeros(3, np.int64)  # retrainings; watches trained on; the time of the last one
         self.recall = np.ones(1)  # of the index, at its build

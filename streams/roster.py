@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from streams.census import GENERATIONS, Census
 from streams.durations import DAY
 from streams.keys import user_key
 from streams.users import UserState
@@ -24,40 +25,50 @@ class Users(Protocol):
 class Roster:
     """A user counts as gone from the moment of expiry, so it makes no difference when the sweep gets to them."""
 
-    def __init__(self, users: Users, lifetime: int) -> None:
+    def __init__(self, users: Users, lifetime: int, census: Census, limit: int) -> None:
         self.changed: dict[str, UserState | None] = {}  # None: to be deleted
         self.tombstones: dict[int, int] = {}
         self._users, self._lifetime = users, lifetime
-        self._cursor = self._next_pass = 0
+        self._census, self._limit = census, limit
+        self._cursor = self._next_pass = self._owed = 0
 
     def held(self, user: str) -> UserState | None:
         return self.changed[user] if user in self.changed else self._users.user(user)
 
     def state(self, user: str, now: int) -> UserState:
-        """Held or new. It is stored only if it is put in `changed`."""
+        """Held or new. It is stored only if it is kept."""
         state = self.held(user)
-        if state is not None and not state.expired(now - self._lifetime):
+        if state is not None and not state.expired(self._before(now)):
             return state
         key = user_key(user)
         return UserState(forgotten=self.tombstones.get(key) or self._users.tombstone(key))
+
+    def keep(self, user: str, state: UserState, now: int) -> None:
+        if not state.active and self._census.starts[0]:
+            self._owed += GENERATIONS  # so that a pass is made while a generation comes
+        self.changed[user], state.active = state, self._census.note(state.active, now, self._limit)
 
     def erase(self, user: str, until: int) -> None:
         self.changed[user] = None
         self.tombstones[user_key(user)] = until
 
-    def sweep(self, now: int) -> int:
-        """Look at a few users, if a pass is due. Returns how many had expired."""
-        if not self._cursor:
-            if now < self._next_pass:
-                return 0
-            self._next_pass = now + min(self._lifetime // 10, DAY)
-        self._cursor, users = self._users.sweep(self._cursor)
-        before = now - self._lifetime
-        idle = {user: self.held(user) for user, active in users if active < before}
-        expired = [user for user, state in idle.items() if state and state.expired(before)]
-        self.changed.update(dict.fromkeys(expired))
-        return len(expired)
+    def sweep(self, now: int, idle: bool) -> int:
+        """Look at as many users as are owed and, when `idle`, at a few if a pass is due. Returns how many went."""
+        before, gone = self._before(now), 0
+        idle = idle and (self._cursor != 0 or now >= self._next_pass)
+        while idle or self._owed > 0:
+            if not self._cursor:
+                self._next_pass = now + min(self._lifetime // 10, DAY)
+            self._cursor, users = self._users.sweep(self._cursor)
+            self._owed, idle = max(self._owed - len(users), -len(users)) * bool(self._cursor), False
+            for user in [user for user, active in users if active < before]:
+                if (state := self.held(user)) and state.expired(before):
+                    self.changed[user], gone = None, gone + 1
+        return gone
 
     def clear(self) -> None:
         self.changed.clear()
         self.tombstones.clear()
+
+    def _before(self, now: int) -> int:
+        return max(now - self._lifetime, self._census.starts[0])

@@ -11,7 +11,8 @@ from streams.errors import StoredDataError
 from streams.events import wall_clock
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing, Record
-from streams.users import UserState, last_active
+from streams.stored_users import last_active, pack_user, unpack_user
+from streams.users import UserState
 from streams.worker import Progress
 
 FORMAT = 3
@@ -23,12 +24,13 @@ _SCHEMA = (
     "CREATE INDEX pending_users ON users (pending) WHERE pending",
     "CREATE TABLE tombstones (key INTEGER PRIMARY KEY, until INTEGER NOT NULL)",
     "CREATE TABLE videos (id TEXT PRIMARY KEY, listing BLOB NOT NULL)",
+    # Videos that no event has announced. Only the latest are kept; the next mention lists one again.
+    "CREATE TABLE mentions (id TEXT PRIMARY KEY, listing BLOB NOT NULL)",
     # stop is the offset after a row's last record.
     "CREATE TABLE log (stop INTEGER PRIMARY KEY, written INTEGER NOT NULL, records BLOB NOT NULL)",
     "CREATE TABLE progress (worker BLOB NOT NULL, log_end INTEGER NOT NULL)",
     "CREATE TABLE readers (name TEXT PRIMARY KEY, read INTEGER NOT NULL, saved INTEGER NOT NULL)",
 )
-_decode_user = msgpack.Decoder(UserState).decode
 _decode_listing = msgpack.Decoder(Listing).decode
 _decode_records = msgpack.Decoder(list[Record]).decode
 
@@ -36,13 +38,15 @@ _decode_records = msgpack.Decoder(list[Record]).decode
 class SqliteStore:
     """One connection, for one thread at a time. A commit has reached the disk when it returns."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mentions: int = 2**62) -> None:
+        self._mentions = mentions
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         for pragma in (
             "journal_mode = WAL",
             "synchronous = FULL",
             "journal_size_limit = 67108864",
             "secure_delete = ON",
+            "cache_size = -32768",
         ):
             self._db.execute(f"PRAGMA {pragma}")
         with self._transaction():
@@ -63,7 +67,7 @@ class SqliteStore:
 
     def user(self, user: str) -> UserState | None:
         row = self._db.execute("SELECT state FROM users WHERE id = ?", (user,)).fetchone()
-        return _decode_user(row[0]) if row else None
+        return unpack_user(row[0]) if row else None
 
     def tombstone(self, key: int) -> int:
         row = self._db.execute("SELECT until FROM tombstones WHERE key = ?", (key,)).fetchone()
@@ -75,25 +79,30 @@ class SqliteStore:
         return rows[-1][0] if rows else 0, [(user, last_active(state)) for _, user, state in rows]
 
     def listing(self, video: str) -> Listing | None:
-        row = self._db.execute("SELECT listing FROM videos WHERE id = ?", (video,)).fetchone()
+        query = "SELECT listing FROM videos WHERE id = ?1 UNION ALL SELECT listing FROM mentions WHERE id = ?1"
+        row = self._db.execute(query, (video,)).fetchone()
         return _decode_listing(row[0]) if row else None
 
     def listings(self) -> Iterator[Listing]:
-        return (
-            _decode_listing(listing) for (listing,) in self._db.execute("SELECT listing FROM videos ORDER BY rowid")
-        )
+        for table in ("mentions", "videos"):
+            yield from (
+                _decode_listing(own) for (own,) in self._db.execute(f"SELECT listing FROM {table} ORDER BY rowid")
+            )
 
     def deadlines(self) -> Iterator[tuple[int, str]]:
         for user, state in self._db.execute("SELECT id, state FROM users WHERE pending"):
-            yield from ((deadline, user) for deadline in _decode_user(state).deadlines())
+            yield from ((deadline, user) for deadline in unpack_user(state).deadlines())
 
     def progress(self) -> Progress:
         return msgpack.decode(self._db.execute("SELECT worker FROM progress").fetchone()[0], type=Progress)
 
     def commit(self, changes: Changes) -> None:
-        users = [(user, msgpack.encode(s), bool(s.windows or s.waiting)) for user, s in changes.users.items() if s]
+        users = [(user, pack_user(s), bool(s.windows or s.waiting)) for user, s in changes.users.items() if s]
         gone = [(user,) for user, state in changes.users.items() if state is None]
-        listings = [(video, msgpack.encode(listing)) for video, listing in changes.listings.items()]
+        listings, mentions = (
+            [(video, msgpack.encode(own)) for video, own in changes.listings.items() if own.announced == announced]
+            for announced in (True, False)
+        )
         with self._transaction():
             if (stored := self.progress().offset) != changes.began:
                 raise StaleOffset(changes.began, stored)
@@ -105,6 +114,11 @@ class SqliteStore:
             self._db.executemany(
                 "INSERT INTO videos VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET listing = excluded.listing", listings
             )
+            self._db.executemany("DELETE FROM mentions WHERE id = ?", [(video,) for video, _ in listings])
+            if mentions:
+                self._db.executemany("INSERT OR REPLACE INTO mentions VALUES (?, ?)", mentions)
+                trim = "DELETE FROM mentions WHERE rowid <= (SELECT max(rowid) FROM mentions) - ?"
+                self._db.execute(trim, (self._mentions,))
             self._db.executemany("DELETE FROM users WHERE id = ?", gone)
             self._db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?)", changes.tombstones.items())
             end = self.log_end()

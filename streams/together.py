@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
 from models.index import top
-from models.table import Table, View, enter, find, new_slots
+from models.table import Table, View, enter, fetch, new_slots
 from streams.activity import VIEWINGS
 from streams.records import Viewer
 from streams.trends import HOUR, decay
@@ -57,12 +57,13 @@ def _pair(together: View, keys: Ints, rows: Ints, ts: int) -> None:
 
 @kernel
 def _neighbours(together: View, seeds: Ints) -> tuple[Ints, Floats]:
-    slots, ints, floats = together.slots, together.ints, together.floats
-    found = new_slots(len(seeds) * NEIGHBOURS)
-    keys, scores = np.zeros(len(seeds) * NEIGHBOURS, np.int64), np.zeros(len(seeds) * NEIGHBOURS, np.float32)
-    size = 0
-    for i in range(len(seeds)):
-        row = find(slots, seeds[i])
+    rows, ints, floats = fetch(together, seeds), together.ints, together.floats
+    room = size = 0
+    for row in rows:
+        for k in range(NEIGHBOURS * (row >= 0)):
+            room += ints[row, k] != 0
+    found, keys, scores = new_slots(room), np.empty(room, np.int64), np.zeros(room, np.float32)
+    for i, row in enumerate(rows):
         if row < 0:
             continue
         scale = 1 / (np.sqrt(len(seeds) - i) * (floats[row, MASS] + SMOOTHING))

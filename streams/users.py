@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field, msgpack
+from msgspec import Struct, field
 
 from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_keys
 from streams.events import Attrs, Feedback, Search, User, Watch, patch_attrs
@@ -71,16 +71,8 @@ class Trial(Struct, array_like=True):
     measures: list[float]
 
 
-class _Head(Struct, array_like=True):
+class UserState(Struct, array_like=True):
     active: int = 0  # when their last event arrived
-
-
-def last_active(packed: bytes) -> int:
-    """Of a stored user, without decoding the rest."""
-    return msgpack.decode(packed, type=_Head).active
-
-
-class UserState(_Head):
     viewings: bytes = b""
     history: list[str] = field(default_factory=list)  # the viewings' video ids
     tiles: bytes = b""

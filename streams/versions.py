@@ -131,10 +131,11 @@ class Versions:
         """Only the arrays whose names start with `prefix`. Raises FileNotFoundError if it was pruned meanwhile."""
         name = f"{self._shelf}/{_name(number, kind)}"
         try:
-            with self.reading(number, kind) as path, safe_open(path, "numpy") as file:
+            with self.reading(number, kind) as path, safe_open(path, "pt") as file:
                 header = self._checked(name, msgspec.json.decode(file.metadata()["watchnext"], type=Header))
                 names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (no mapping)
-                return header, {name: file.get_tensor(name) for name in names}
+                # Views of the file. The numpy reader copies, and holds up every other thread meanwhile.
+                return header, {name: file.get_tensor(name).numpy() for name in names}
         except (SafetensorError, msgspec.DecodeError) as error:
             raise StoredDataError(f"{name} is damaged ({error}). {self._remedy}") from None
 

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from streams import history, identity, tiles
 from streams.activity import APART, CLICKED, TILES, Tile, Viewing, pack_keys
+from streams.census import Census
 from streams.config import StreamConfig
 from streams.durations import milliseconds
 from streams.events import Feedback, Forget, Identify, Impression, Search, User, UserEvent, Watch, subject
@@ -44,6 +45,7 @@ class Progress(Struct):
     events: int = 0  # that a router has sent, or a worker has taken from it; the difference is lag
     records: int = 0  # that a worker has sent
     notices: int = 0  # that a worker has sent to others
+    census: Census = field(default_factory=Census)
     totals: Totals = field(default_factory=Totals)
     fates: dict[str, int] = field(default_factory=lambda: {fate.value: 0 for fate in Fate})
 
@@ -58,11 +60,14 @@ class Worker:
     The driver also takes each of its `notices` to the worker of that notice's user.
     """
 
-    def __init__(self, config: StreamConfig, users: Users, progress: Progress, outputs: list[Record]) -> None:
+    def __init__(
+        self, config: StreamConfig, users: Users, progress: Progress, outputs: list[Record], workers: int = 1
+    ) -> None:
         self.progress = progress
         self.outputs = outputs
         self.notices: list[Notice] = []
-        self.roster = Roster(users, milliseconds(config.user_lifetime))
+        self.roster = Roster(users, milliseconds(config.user_lifetime), progress.census, config.max_users // workers)
+        self._most_open = config.max_open_joins // workers
         self._config, self._outcomes = config, Outcomes(config, progress.totals)
         self._window = milliseconds(config.join_window)
         self._horizon = milliseconds(config.correction_horizon)
@@ -82,7 +87,7 @@ class Worker:
             self._erase(user, state, ts)
             fate = Fate.UNJOINED
         elif (fate := self._repeat(state, event, ts)) is None:
-            self.roster.changed[user], state.active = state, max(state.active, arrival, 1)
+            self.roster.keep(user, state, arrival)
             if isinstance(event, Impression | Watch):
                 # Capped, so that one fast clock can't make everybody else's events late.
                 self.observe(min(ts, arrival))
@@ -93,6 +98,8 @@ class Worker:
                 self.notices.append(Handover(state.account, state.signed_in, user, identity.give(state)))
         if fate is not None:
             self.progress.fates[fate] += 1
+        while self.progress.open_joins > self._most_open and self._timers:
+            self._ring()
 
     def receive(self, notice: Notice, arrival: int) -> None:
         state = self.roster.state(notice.user, arrival)
@@ -102,7 +109,7 @@ class Worker:
         elif notice.ts <= state.forgotten:  # the forgetting overtook the sign-in
             self.notices += [Erasure(id, state.forgotten) for id in (notice.visitor, *notice.activity.visitors)]
         else:
-            self.roster.changed[notice.user], state.active = state, max(state.active, arrival)
+            self.roster.keep(notice.user, state, arrival)
             identity.take(state, notice)
 
     def observe(self, ts: int) -> None:
@@ -132,14 +139,17 @@ class Worker:
     def advance(self, watermark: int) -> None:
         self.progress.watermark = max(self.progress.watermark, watermark)
         while self._timers and self._timers[0][0] < watermark:
-            deadline, user = heapq.heappop(self._timers)
-            if (state := self.roster.held(user)) is None:
-                continue  # forgotten meanwhile
-            self.roster.changed[user] = state
-            for window in [window for window in state.windows if window.deadline <= deadline]:
-                self._close(state, window.impression)
-            for early in [early for early in state.waiting if early.deadline <= deadline]:
-                self._release(state, early, Fate.UNJOINED)
+            self._ring()
+
+    def _ring(self) -> None:
+        deadline, user = heapq.heappop(self._timers)
+        if (state := self.roster.held(user)) is None:
+            return  # forgotten meanwhile
+        self.roster.changed[user] = state
+        for window in [window for window in state.windows if window.deadline <= deadline]:
+            self._close(state, window.impression)
+        for early in [early for early in state.waiting if early.deadline <= deadline]:
+            self._release(state, early, Fate.UNJOINED)
 
     def _erase(self, user: str, state: UserState, ts: int) -> None:
         until = max(ts, state.latest, state.seen.newer_ts, 1)  # their own clock may have been ahead

@@ -5,13 +5,13 @@ from hypothesis import HealthCheck, settings
 
 from tests.clusters import Cluster, Kafka, Redis, missing
 from tests.servers import Service
-from watchnext.threads import use_one_thread
+from watchnext.threads import use_threads
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-use_one_thread()
+use_threads()
 for name in [name for name in os.environ if name.startswith("WATCHNEXT_")]:
     del os.environ[name]
 

@@ -15,10 +15,10 @@ from prometheus_client.parser import text_string_to_metric_families
 COMMAND = [sys.executable, "-m", "watchnext"]
 
 
-def run(*arguments, **variables):
+def run(*arguments, timeout=180, **variables):
     environment = os.environ | {"COLUMNS": "200"} | variables
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=180
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=timeout
     )
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from models.candidate import CandidateModel, unit
+from models.candidate import CandidateModel
+from models.cells import unit
 from models.index import Index
 from models.objectives import CLICK
 from serving.sources import gather
@@ -83,7 +84,7 @@ def collapse(weights):
     "spoil",
     [
         lambda weights: scramble(weights.ranker._average, np.nan),
-        lambda weights: scramble(weights.ranker._network, np.nan),
+        lambda weights: scramble(weights.ranker._trainer.network, np.nan),
         lambda weights: scramble(weights.blend._average, np.inf),
         lambda weights: scramble(weights.ranker._average, 0.3),
         lambda weights: scramble(weights.blend._average, 1),
@@ -111,7 +112,10 @@ def test_a_snapshot_is_judged_on_later_rows_even_if_it_went_bad_too_slowly_to_no
     loop.run(2000)
     assert loop.versions.notes()[loop.follower.header.number - 1].passed
     loop.learner.exam.clear()  # the predictions made at the time are then the spoilt weights' own
-    for network in (loop.learner.knowledge.weights.blend._average, loop.learner.knowledge.weights.blend._network):
+    for network in (
+        loop.learner.knowledge.weights.blend._average,
+        loop.learner.knowledge.weights.blend._trainer.network,
+    ):
         network.direct.data -= 3
     spoilt = loop.run(0, checkpoint=True).follower.header.number
     loop.run(900)
@@ -191,20 +195,20 @@ def test_a_bad_candidate_model_or_index_is_not_published(
     assert retrainer.retrain().passed
 
 
-def test_a_graph_with_low_recall_gives_way_to_exact_search_and_bridges_are_never_found(tmp_path):
+def test_a_graph_with_low_recall_is_not_used(tmp_path):
     dice = np.random.default_rng(0)
-    vectors, queries = (unit(dice.normal(size=(count, 16)).astype(np.float32)) for count in (3000, 20))
-    index, copy = Index(16), Index(16)
-    index.add(np.arange(1, 3001), vectors)
-    index.build(0, bridges=queries)
-    assert index.tune(queries, 50) > 0.97 and index.built == 3000
-    for row in range(1500):
-        index._graph.mark_deleted(row)
-    assert (index.tune(queries, 50), index.built) == (1, 0)
+    vectors, queries = (unit(dice.normal(size=(count, 4)).astype(np.float32)) for count in (30_000, 20))
+    index, copy = Index(4), Index(4)
+    index.add(np.arange(1, 30_001), vectors)
+    index.build(0)
+    assert index.tune(queries, 50) > 0.98 and index.ef and index.probes < 20
+    for cell in range(200):
+        index._graph.mark_deleted(cell)
+    assert (index.tune(queries, 50) > 0.98, index.ef) == (True, 0)
     index.save_graph(tmp_path / "graph")
     copy.load(index.export(whole=True))
     copy.load_graph(tmp_path / "graph")
-    assert copy.recall(queries, 50) == 1
+    assert all(set(copy.search(query, 50)) == set(index.search(query, 50)) for query in queries)
 
 
 def visits(start, stop, rate, surface="home", seed=0):

@@ -66,7 +66,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
             partition.apply([passing], event.ts)
             for record in partition.commit():
                 if isinstance(record, Listing):
-                    recommender.put(record)
+                    recommender.put([record])
             publisher.publish(Place(number), checkpoint=False)
             follower.fetch()()
             if retrieval := candidates.fetch():
@@ -119,7 +119,7 @@ def test_a_learner_restored_from_a_checkpoint_ends_exactly_where_an_unbroken_one
     assert RankerPublisher(tmp_path, second).place.offset == cut
     for record in records[:cut]:
         if isinstance(record, Listing):
-            second.knowledge.put(record)
+            second.knowledge.put([record])
     second.knowledge.retrieval = first.knowledge.retrieval
     second.consume(records[cut:])
     assert unbroken.knowledge.weights.ranker.steps > first.knowledge.weights.ranker.steps > 0

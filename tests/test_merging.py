@@ -109,6 +109,6 @@ def test_an_owner_drops_what_a_router_repeats_even_without_ids():
 
 def test_an_older_revision_of_a_listing_does_not_undo_a_takedown():
     knowledge = Knowledge(ClusterConfig())
-    assert knowledge.put(Listing("v", 0, revision=2, hidden=True))
-    assert not knowledge.put(Listing("v", 0, revision=1))
+    assert knowledge.put([Listing("v", 0, revision=2, hidden=True)])
+    assert not knowledge.put([Listing("v", 0, revision=1)])
     assert not knowledge.catalog.showable(knowledge.catalog.keys, NOW).any()

@@ -30,7 +30,8 @@ def test_filters_agree_with_a_plain_reading_through_revisions_and_removals(seed)
     for _ in range(600):
         name = str(dice.randrange(150))
         listing = Listing(name, 0, tags=some(6), attrs={"a": some(3)}, duration=dice.choice([None, 10, 99]))
-        facets.put(video_key(name), listings.setdefault(name, listing))
+        listings[name] = listing
+        facets.put({video_key(name): listing})
         if dice.random() < 0.3:
             facets.remove(np.array([video_key(listings.pop(name).video)]))
         tags, banned, values, longest = some(3), some(1), some(2), dice.choice([None, 10])

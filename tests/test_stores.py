@@ -5,21 +5,23 @@ import pytest
 
 from streams.cluster.config import ClusterConfig
 from streams.cluster.redis_store import RedisStore, connect
+from streams.config import StreamConfig
 from streams.errors import StoredDataError
 from streams.memory_store import MemoryStore
-from streams.partition import Changes, StaleOffset
+from streams.partition import Changes, Partition, StaleOffset
 from streams.records import Listing
 from streams.sqlite_store import READERS, SqliteStore
 from streams.users import UserState, Window
 from streams.worker import Progress
+from tests.logs import START, impression, parse, watch
 
 
 @pytest.fixture(params=["memory", "sqlite", "redis"])
 def store(request, tmp_path):
     if request.param == "redis":
-        config = ClusterConfig(redis=request.getfixturevalue("redis").url, namespace=tmp_path.name)
+        config = ClusterConfig(redis=request.getfixturevalue("redis").url, namespace=tmp_path.name, max_videos=10_000)
         return RedisStore(connect(config), config, 0)
-    return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "state.db")
+    return MemoryStore(capacity=3) if request.param == "memory" else SqliteStore(tmp_path / "state.db", 10_000)
 
 
 def test_a_store_gives_back_what_was_committed(store):
@@ -35,6 +37,27 @@ def test_a_store_gives_back_what_was_committed(store):
         assert [store.listing(name) for name in names] == [listings.get(name) for name in names]
         assert sorted(store.deadlines()) == sorted((w.deadline, name) for name, s in users.items() for w in s.windows)
     assert store.progress().offset == 40
+
+
+def test_one_off_users_and_joins_stay_within_their_limits_and_a_regular_stays(store):
+    partition, most = Partition(StreamConfig(max_users=800, max_open_joins=100), store), 0
+    for start in range(0, 5000, 100):
+        events = [impression("i", 0, "a", f"u{n}") for n in range(start, start + 100)]
+        partition.apply(map(parse, [*events, watch(f"v{start}", 0, user="regular")]), START + start)
+        partition.commit()
+        most = max(most, sum(store.user(f"u{n}") is not None for n in range(start + 100)) if start % 500 == 0 else 0)
+    assert 700 <= most <= 1.4 * 800
+    assert (store.progress().open_joins, len(store.user("regular").history)) == (100, 50)
+    assert all(store.user(f"u{n}") for n in range(4400, 5000))
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis"], indirect=True)
+def test_only_the_latest_mentioned_videos_are_kept_and_every_announced_one(store):
+    for offset in range(12):
+        listings = {str(n): Listing(str(n), 0) for n in range(1000 * offset, 1000 * offset + 1000)}
+        listings |= {"7": Listing("7", 0, 2, announced=True, hidden=True)} if offset == 1 else {}
+        store.commit(Changes(offset, Progress(offset + 1), {}, listings, []))
+    assert {listing.video for listing in store.listings()} == {"7", *map(str, range(2000, 12_000))}
 
 
 def test_a_former_owner_is_fenced_out(store):

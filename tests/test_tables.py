@@ -95,6 +95,7 @@ def test_the_index_finds_the_nearest_including_videos_added_since_its_build():
     index, vectors, names = Index(16), unit_vectors(3000), keys(range(3000))
     index.add(names[:2500], vectors[:2500])
     index.build(0)
+    index.tune(vectors[1::100], 80)
     index.add(names[2500:], vectors[2500:])
     found = [np.isin(names[np.argsort(-vectors @ q)[:80]], index.search(q, 80)).mean() for q in vectors[::100]]
     assert np.mean(found) > 0.95
@@ -106,4 +107,5 @@ def test_the_index_answers_with_few_or_equal_vectors(count):
     index = Index(16)
     index.add(keys(range(count)), unit_vectors(1).repeat(count, 0))
     index.build(0)
+    assert not count or index.tune(unit_vectors(1), 200) == 1
     assert len(set(index.search(unit_vectors(1)[0], 500))) == min(count, 500)

@@ -149,7 +149,7 @@ def replay(
     from watchnext.replay import Replay
     from watchnext.scoring import Scoring
     from watchnext.study import Study
-    from watchnext.threads import use_one_thread
+    from watchnext.threads import use_threads
 
     def replayed(scoring: Scoring, freeze: int | None, description: str) -> Replay:
         with scoring, terminal.progress_bar() as bar:
@@ -158,15 +158,15 @@ def replay(
             run.run(bar.track(log, log.count, description=description))
         return run
 
-    use_one_thread()
-    scoring = (Study if report else Scoring)(start, predictions, recommendations)
+    use_threads()
+    scoring = (Study if report else Scoring)(start, predictions, recommendations, log.shown)
     summary = replayed(scoring, freeze, "Replaying").summary(time.monotonic() - began)
     terminal.print_table(summary)
     if report and isinstance(scoring, Study):
         from watchnext.report import render
 
         # The page sets an online run beside a frozen one, so the log is replayed again as the other of the two.
-        other, frozen_at = Study(start), max(start, log.time_at(1 / 3)) if freeze is None else freeze
+        other, frozen_at = Study(start, shown=log.shown), max(start, log.time_at(1 / 3)) if freeze is None else freeze
         again = replayed(other, frozen_at if freeze is None else None, "Replaying again, for the report")
         if freeze is not None:
             scoring, other, summary = other, scoring, again.summary(time.monotonic() - began)[:-1]

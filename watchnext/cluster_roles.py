@@ -62,10 +62,10 @@ def _work(settings: Settings, stopping: threading.Event, active: Gauge) -> None:
 def _train(settings: Settings, role: str, stopping: threading.Event, active: Gauge) -> None:
     from streams.cluster.kafka_feed import KafkaFeed
     from streams.cluster.lease import Lease
-    from watchnext.threads import use_one_thread
+    from watchnext.threads import training_threads, use_threads
     from watchnext.training import ROLES
 
-    use_one_thread()
+    use_threads(training_threads(settings.threads))
     redis = connect(settings)
 
     def take_turn() -> None:

@@ -44,7 +44,7 @@ class Embedded:
     def __init__(self, settings: Settings) -> None:
         folder = DataFolder(settings.data)
         self._settings = settings
-        self._writer, self._reader = folder.store(), folder.store()
+        self._writer, self._reader = folder.store(settings.max_videos), folder.store()
         self._partition: Partition | None = Partition(settings, self._writer)
         self._watermark = self._partition.progress.watermark
         self._batches: list[_Batch] = []

@@ -7,14 +7,13 @@ from streams.feed import SqliteFeed
 from watchnext.folder import DataFolder
 from watchnext.settings import Settings
 from watchnext.signals import stop_signal
-from watchnext.threads import use_one_thread
+from watchnext.threads import training_threads, use_threads
 from watchnext.training import ROLES
 
 
 def run(role: str, settings: Settings) -> None:
-    use_one_thread()
-    if role == "retrainer":
-        os.nice(5)  # requests and the ranker come first
+    use_threads(training_threads(settings.threads))
+    os.nice(19 if role == "retrainer" else 10)  # requests come first, and then the ranker
     folder = DataFolder(settings.data)
     with folder.lock(role):
         # Only the learner has something to save; a signal simply ends the retrainer.

@@ -11,8 +11,8 @@ from streams.sqlite_store import SqliteStore
 class DataFolder(NamedTuple):
     path: Path
 
-    def store(self) -> SqliteStore:
-        return SqliteStore(self.path / "state.db")
+    def store(self, mentions: int = 2**62) -> SqliteStore:
+        return SqliteStore(self.path / "state.db", mentions)
 
     def lock(self, role: str) -> FileLock:
         """The system lets go of it when its process ends, however that happens."""

@@ -22,8 +22,9 @@ from watchnext.scoring import LIST_LENGTH, Scoring
 class Replay:
     def __init__(self, config: StreamConfig, scoring: Scoring, freeze_at: int | None = None) -> None:
         self.store = MemoryStore()
-        # Users expire by the time since their events arrived, and a log arrives all at once.
-        self.partition = Partition(config.model_copy(update={"user_lifetime": timedelta.max}), self.store)
+        # Users expire by the time since their events arrived, and a log arrives all at once. They have room on disk.
+        lasting = config.model_copy(update={"user_lifetime": timedelta.max, "max_users": 2**62})
+        self.partition = Partition(lasting, self.store)
         self.knowledge = Knowledge(config)
         self.learner = Learner(self.knowledge, gather, scoring)
         self.retrainer = Retrainer(config, self.knowledge.retrieval)
@@ -76,11 +77,11 @@ class Replay:
         ]
 
     def _learn(self, records: list[Record]) -> None:
-        for record in records:
-            self.learner.consume((record,))
-            if isinstance(record, Listing):
-                self.recommender.directory.put(record)
+        if listings := [record for record in records if isinstance(record, Listing)]:
+            self.recommender.put(listings)  # they come first among an event's records
+        self.learner.consume(records[len(listings) :])
         if records and not self.learner.frozen:
             self.retrainer.consume(records)
-            if self.retrainer.due and self.retrainer.retrain().passed:
+            due = self.retrainer.due or (len(records) > len(listings) and self.retrainer.index_lacks(0))
+            if due and self.retrainer.retrain().passed:
                 self.knowledge.use(self.retrainer.retrieval)

@@ -22,6 +22,7 @@ from streams.users import UserState
 
 LIST_LENGTH = 100
 _ALL_LISTS_UNTIL = 30_000  # without a file for them, lists are then made for every tenth watch only
+_MOST_MEASURED = 3_000_000  # shown videos
 _PREDICTIONS = pa.schema(
     [(name, pa.string()) for name in ("impression", "user", "video")]
     + [(name, pa.int64()) for name in ("position", "ts")]
@@ -60,8 +61,12 @@ class _Parquet:
 
 
 class Scoring:
-    def __init__(self, start: int = 0, predictions: Path | None = None, recommendations: Path | None = None) -> None:
+    def __init__(
+        self, start: int = 0, predictions: Path | None = None, recommendations: Path | None = None, shown: int = 0
+    ) -> None:
+        """`shown` is the number of shown videos in the log. Of very many, only every nth slate is measured."""
         self.start = start
+        self._every, self._slates_shown = 1 + shown // _MOST_MEASURED, 0
         self._predictions = _Parquet(predictions, _PREDICTIONS) if predictions else None
         self._recommendations = _Parquet(recommendations, _RECOMMENDATIONS) if recommendations else None
         self._unpredicted: dict[int, Impression] = {}
@@ -82,6 +87,11 @@ class Scoring:
 
     def shown(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
         self._unpredicted[record.impression] = event
+        self._slates_shown += 1
+        if self._slates_shown % self._every == 0:
+            self._measure(record, event, knowledge)
+
+    def _measure(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
         self._first_rows[record.impression] = len(self._clicks)
         self._sizes.append(len(event.videos))
         for labels in (self._clicks, self._seconds):
@@ -95,8 +105,9 @@ class Scoring:
             values.tolist()
             for values in (scores.placed[:, CLICK], scores.unplaced[:, CLICK], scores.placed[:, SECONDS], scores.score)
         ]
-        for kept, values in zip((self._p_click, self._relevance, self._expected), columns, strict=False):
-            kept.extend(values)
+        if impression in self._first_rows:
+            for kept, values in zip((self._p_click, self._relevance, self._expected), columns, strict=False):
+                kept.extend(values)
         if self._predictions:
             rows = enumerate(zip(event.videos, *columns, strict=True), event.first_position or 1)
             self._predictions.add(*((event.id, event.user, video, at, event.ts, *rest) for at, (video, *rest) in rows))
@@ -115,7 +126,7 @@ class Scoring:
         self._watches += 1
         if self._recommendations is not None:
             return True
-        return not self._sizes and (self.sampled or self._watches <= _ALL_LISTS_UNTIL)
+        return not self._slates_shown and (self.sampled or self._watches <= _ALL_LISTS_UNTIL)
 
     def listed(self, event: Watch, before: UserState, ranking: Ranking, recommender: Recommender) -> None:
         videos, watched, directory = ranking.keys.tolist(), video_key(event.video), recommender.directory
@@ -129,7 +140,7 @@ class Scoring:
         measures = {}
         clicks, seconds, chances = np.array(self._clicks), np.array(self._seconds), np.array(self._p_click)
         if len(clicks):
-            rows = f"{len(clicks):,} shown videos"
+            rows = f"{len(clicks):,} shown videos" + f", 1 slate in {self._every}" * (self._every > 1)
             if 0 < clicks.sum() < len(clicks):
                 measures["AUC"] = auc(clicks, chances), rows
             measures["Log loss"] = log_loss(clicks, chances), rows

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
 
 import httpx
 from kafka.errors import KafkaError
 
+from streams.batches import batched
 from streams.cluster.clients import Outlet
 from streams.cluster.config import ClusterConfig
 from streams.cluster.topics import ensure_topics
@@ -58,11 +58,11 @@ def send_to_service(events: Iterable[Event], url: str, headers: dict[str, str]) 
 
 
 def send_to_kafka(events: Iterable[Event], config: ClusterConfig) -> Iterator[tuple[int, list[str]]]:
-    sent, rest = 0, iter(events)
+    sent = 0
     try:
         ensure_topics(config, [])
         with closing(Outlet(config)) as outlet:
-            while batch := list(islice(rest, _BATCH_EVENTS)):
+            for batch in batched(events, _BATCH_EVENTS):
                 outlet.submit(batch)
                 sent += len(batch)
                 yield len(batch), []

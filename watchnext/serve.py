@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
+import uvloop
 from filelock import Timeout
 
 from streams.errors import Refusal
@@ -64,7 +65,7 @@ def _serve(settings: Settings, backend: Callable[[ExitStack], "Backend"], compan
                 " set send_keys, read_keys or admin_keys, or listen on 127.0.0.1"
             )
         _log.info("Starting. The first start compiles some code, which takes up to a minute.")
-        return asyncio.run(_run(settings, listener, backend(stack), companion, stack))
+        return uvloop.run(_run(settings, listener, backend(stack), companion, stack))
 
 
 def _on_port(settings: Settings, action: Callable[[], None]) -> None:
@@ -96,10 +97,10 @@ async def _run(
     from serving.curves import Curves
     from serving.guard import LOOPBACK_NAMES
     from serving.metrics import Metrics
-    from watchnext.threads import use_one_thread
+    from watchnext.threads import use_threads
     from watchnext.warmup import warm_up
 
-    use_one_thread()
+    use_threads()
     warm_up()
     address, port = listener.getsockname()[:2]
     local = ipaddress.ip_address(address).is_loopback

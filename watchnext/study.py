@@ -51,15 +51,17 @@ class Lists(NamedTuple):
 
 
 class Study(Scoring):
-    def __init__(self, start: int, predictions: Path | None = None, recommendations: Path | None = None) -> None:
-        super().__init__(start, predictions, recommendations)
+    def __init__(
+        self, start: int, predictions: Path | None = None, recommendations: Path | None = None, shown: int = 0
+    ) -> None:
+        super().__init__(start, predictions, recommendations, shown)
         self.surfaces: dict[str, int] = {}
         self.found: Counter[str] = Counter()  # watches by the source that had their video
         self.found_alone: Counter[str] = Counter()
         self._slates, self._trends, self._lists = array("q"), array("f"), array("q")
 
-    def shown(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
-        super().shown(record, event, knowledge)
+    def _measure(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
+        super()._measure(record, event, knowledge)
         name = (event.context or {}).get("surface")
         name = "(none)" if name is None else str(name)
         if name not in self.surfaces and len(self.surfaces) >= _SURFACES:

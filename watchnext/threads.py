@@ -1,10 +1,19 @@
-"""Keeps a process's arithmetic on one core."""
+"""How many cores a process's arithmetic takes."""
+
+import os
 
 import torch
 from threadpoolctl import threadpool_limits
 
+_MOST = 4  # the matrices are too small for more
 
-def use_one_thread() -> None:
-    """The matrices are too small to gain from more, the roles would fight over cores, and sums keep their order."""
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+
+def use_threads(count: int = 1) -> None:
+    """With one, processes don't fight over cores, and sums keep their order."""
+    torch.set_num_threads(count)
+    threadpool_limits(count)
+
+
+def training_threads(setting: int) -> int:
+    """By default the learner and the retrainer share what the API and its clients leave."""
+    return setting or min(max((len(os.sched_getaffinity(0)) - 2) // 2, 1), _MOST)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 
 from serving.sources import gather
+from streams.batches import batched
+from streams.catalog import LISTED_AT_ONCE
 from streams.control import ControlFile, skipped
 from streams.durations import milliseconds
 from streams.feed import POLL, Feed, Place
@@ -35,8 +37,8 @@ def _learn_from_checkpoint(
     learner, orders = Learner(knowledge, gather, observer), ControlFile(models)
     publisher = RankerPublisher(models, learner, milliseconds(settings.keep_versions), orders.read())
     candidates = RetrievalVersions(models, settings)
-    for listing in feed.open(publisher.place):
-        knowledge.put(listing)
+    for listings in batched(feed.open(publisher.place), LISTED_AT_ONCE):
+        knowledge.put(listings)
     feed.note()
     saved = feed.place.offset
     published_at = saved_at = busy_at = fetched_at = 0.0
@@ -73,22 +75,23 @@ def retrain(settings: Settings, feed: Feed, stopping: threading.Event) -> None:
         Retrainer(settings, versions.fetch() or Retrieval(settings)),
         ControlFile(settings.models_location),
     )
-    for listing in feed.open(versions.header.place if versions.header else Place()):
-        retrainer.put(listing)
+    for listings in batched(feed.open(versions.header.place if versions.header else Place()), LISTED_AT_ONCE):
+        retrainer.put(listings)
     control = orders.read()
     obeyed = versions.latest.obeyed if versions.latest else len(control.orders)
     trained_at, noted, looked_at = time.monotonic(), -1, 0.0
     while not stopping.is_set() and feed.held():
+        records = feed.read()
         retrainer.consume(
             record
-            for record in feed.read()
+            for record in records
             if not (isinstance(record, Watched) and (control.paused or skipped(control.skips, record.viewer.now)))
         )
         now = time.monotonic()
         if rollbacks := [order for order in control.pending("candidates", obeyed) if versions.has(order.number)]:
             retrainer.go_back(versions.read(rollbacks[-1].number)[1])
         late = retrainer.stale and now - trained_at >= settings.retrain_every.total_seconds()
-        if retrainer.due or late or rollbacks:
+        if retrainer.due or late or rollbacks or (not records and retrainer.index_lacks(0)):
             verdict, obeyed = retrainer.retrain(), len(control.orders)
             # In a backfill it would outrun the learner, which could then use none of the versions that are kept.
             while feed.learned() < feed.place.offset:

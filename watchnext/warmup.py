@@ -14,8 +14,7 @@ def warm_up() -> None:
     state = UserState(tiles=TILES.pack(Tile(1, 1, 0, 1)), viewings=VIEWINGS.pack(Viewing(video_key("a"), 1, 0)))
     knowledge = Knowledge(StreamConfig(explore=0.5))
     recommender = Recommender(knowledge)
-    for video in "abcdefghijklmnop":
-        recommender.put(Listing(video, 0, duration=1, series="series" if video in "ab" else None))
+    recommender.put([Listing(video, 0, duration=1, series="s" if video in "ab" else None) for video in "abcdefghijkl"])
     for surface in knowledge.config.surfaces:
         ask = Ask("user", 1, 1, {"surface": surface}, "c", explain=True)
         keys = recommender.recommend(state, ask, 10).keys

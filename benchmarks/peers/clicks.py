@@ -53,7 +53,7 @@ def steps_of(events, config):
     for record in partition.commit():
         match record:
             case Listing():
-                catalog.put(record)
+                catalog.put([record])
             case Shown(impression, viewer, keys, first):
                 slates[impression] = Slate(viewer, [_video(catalog, key) for key in unpack_keys(keys).tolist()], first)
                 steps.append((slates[impression], False))

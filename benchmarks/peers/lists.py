@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from watchnext.threads import use_one_thread
+from watchnext.threads import use_threads
 
 DAY = 86_400_000
 
@@ -84,7 +84,7 @@ class Als:
 
             self._day, (users, videos) = ts // DAY, np.array(self._watches).T
             matrix = csr_matrix((np.ones(len(users)), (users, videos)), shape=(users.max() + 1, self._videos))
-            use_one_thread()  # SciPy brings a BLAS of its own
+            use_threads()  # SciPy brings a BLAS of its own
             model = AlternatingLeastSquares(*self._settings, iterations=10, num_threads=1, random_state=0)
             model.fit(matrix, show_progress=False)
             self._vectors = model.item_factors

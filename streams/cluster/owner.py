@@ -26,7 +26,7 @@ class Owner:
         self.progress = store.progress()
         self._began = self.progress.offset
         self._outputs: list[Record] = []
-        self._worker = Worker(config, store, self.progress, self._outputs)
+        self._worker = Worker(config, store, self.progress, self._outputs, config.partitions)
 
     def touched(self, round_: Round) -> set[str]:
         """The users that this round needs and that aren't in memory."""
@@ -65,7 +65,7 @@ class Owner:
         worker.observe(round_.latest)
         if round_.elapsed is not None:
             worker.tick(round_.elapsed, round_.arrival)
-            worker.roster.sweep(round_.arrival)
+        worker.roster.sweep(round_.arrival, idle=round_.elapsed is not None)
         stamp()
 
         parcels: list[Parcel] = []

@@ -13,24 +13,31 @@ from streams.errors import Refusal, StoredDataError
 from streams.keys import user_key
 from streams.partition import Changes, StaleOffset
 from streams.records import Listing
-from streams.users import UserState, last_active
+from streams.stored_users import last_active, pack_user, unpack_user
+from streams.users import UserState
 from streams.worker import Progress
 
 FORMAT = 3
 ROUTER = "router"
 _USER, _VIDEO, _TOMBSTONE = "u:", "v:", "t:"
 _FETCHED_AT_ONCE, _SWEPT_AT_ONCE = 1000, 200
-# KEYS: the hash, and the set of users with deadlines. ARGV: the expected offset, then (field, value, pending) triples.
+# KEYS: the hash; the set of users with deadlines; the videos that no event has announced, in the order of their first
+# mention. ARGV: the expected offset; how many of those videos to keep; then triples of a field, its value, and
+# 1 for a user with deadlines or 2 for such a video.
 _COMMIT = """
 local stored = redis.call('HGET', KEYS[1], 'offset') or '0'
 if stored ~= ARGV[1] then return stored end
-for i = 2, #ARGV, 3 do
+for i = 3, #ARGV, 3 do
   if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[i])
   else redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
-  redis.call(ARGV[i + 2] == '1' and 'SADD' or 'SREM', KEYS[2], ARGV[i])
+  if ARGV[i + 2] == '2' then redis.call('ZADD', KEYS[3], 'NX', stored, ARGV[i])
+  elseif ARGV[i]:sub(1, 2) == 'v:' then redis.call('ZREM', KEYS[3], ARGV[i])
+  else redis.call(ARGV[i + 2] == '1' and 'SADD' or 'SREM', KEYS[2], ARGV[i]) end
+end
+for _ = ARGV[2] + 1, redis.call('ZCARD', KEYS[3]) do
+  redis.call('HDEL', KEYS[1], redis.call('ZPOPMIN', KEYS[3])[1])
 end
 """
-_decode_user = msgpack.Decoder(UserState).decode
 _decode_listing = msgpack.Decoder(Listing).decode
 
 
@@ -72,6 +79,8 @@ class RedisStore:
     def __init__(self, client: Any, config: ClusterConfig, name: int | str) -> None:
         self._client = client
         self._key, self._pending = state_key(config, name), config.redis_key(f"pending:{name}")
+        self._keys = [self._key, self._pending, config.redis_key(f"mentioned:{name}")]
+        self._mentions = config.max_videos
         self._script = client.register_script(_COMMIT)
         self._offset: int | None = None
         self._fetched: dict[str, bytes | None] = {}
@@ -89,7 +98,7 @@ class RedisStore:
 
     def user(self, user: str) -> UserState | None:
         packed = self._get(_USER + user)
-        return _decode_user(packed) if packed else None
+        return unpack_user(packed) if packed else None
 
     def tombstone(self, key: int) -> int:
         return int(self._get(f"{_TOMBSTONE}{key}") or 0)
@@ -110,19 +119,19 @@ class RedisStore:
     def deadlines(self) -> Iterator[tuple[int, str]]:
         for field, packed in self._fetch([field.decode() for field in self._client.smembers(self._pending)]):
             if packed:
-                yield from ((deadline, field.removeprefix(_USER)) for deadline in _decode_user(packed).deadlines())
+                yield from ((deadline, field.removeprefix(_USER)) for deadline in unpack_user(packed).deadlines())
 
     def commit(self, changes: Changes) -> None:
         writes: list[Any] = ["offset", changes.progress.offset, 0, "progress", msgpack.encode(changes.progress), 0]
         for user, state in changes.users.items():
             pending = bool(state and (state.windows or state.waiting))
-            writes += (_USER + user, msgpack.encode(state) if state else b"", int(pending))
+            writes += (_USER + user, pack_user(state) if state else b"", int(pending))
         for key, until in changes.tombstones.items():
             writes += (f"{_TOMBSTONE}{key}", until, 0)
         for video, listing in changes.listings.items():
-            writes += (_VIDEO + video, msgpack.encode(listing), 0)
+            writes += (_VIDEO + video, msgpack.encode(listing), 0 if listing.announced else 2)
         self._fetched = {}
-        if (stored := self._script([self._key, self._pending], [changes.began, *writes])) is not None:
+        if (stored := self._script(self._keys, [changes.began, self._mentions, *writes])) is not None:
             raise StaleOffset(changes.began, int(stored))
         self._offset = changes.progress.offset
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
 from models.embeddings import field_bounds
-from models.table import View, find, mix, owned
+from models.table import View, fetch, find, mix, owned
 from streams.activity import DISLIKED
 from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
 from streams.trends import HOUR, decay
@@ -71,17 +71,26 @@ def viewer_bag(
 
 @kernel
 def video_bags(videos: Ints, catalog: View) -> Ints:
-    slots, content = catalog.slots, catalog.ints
+    rows, content = fetch(catalog, videos), catalog.ints
     bags = np.zeros((len(videos), LENGTH + 1), np.int64)
     for i in range(len(videos)):
-        bags[i, 0] = videos[i]
-        row = find(slots, videos[i])
+        bags[i, 0], row = videos[i], rows[i]
         if row >= 0:
             for column in range(CONTENT):
                 bags[i, 1 + column] = content[row, column]
             duration = catalog.floats[row, DURATION]
             bags[i, LENGTH] = length_key(duration) if duration > 0 else 0
     return bags
+
+
+@kernel
+def content_keys(rows: Array, catalog: View) -> int:
+    """How many the videos of these viewings or tiles have. Room for all that they could have would flush the cache."""
+    count, content = 0, catalog.ints
+    for row in fetch(catalog, np.ascontiguousarray(rows["video"])):
+        for column in range(CONTENT * (row >= 0)):
+            count += content[row, column] != 0
+    return count
 
 
 @kernel

@@ -6,9 +6,10 @@ They are logarithms and shares of about unit size, and 0 where there is nothing 
 import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
-from models.table import View, enter, find, index_keys, new_slots
+from models.table import View, enter, fetch, find, index_keys, new_slots
 from streams.activity import DISLIKED
 from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, PUBLISHED, TAGS, UNDATED, WORDS, rarity
+from streams.features.bags import content_keys
 from streams.together import FLOOR, MASS, NEIGHBOURS, SMOOTHING
 from streams.trends import EVERYTHING, FIRST, HALF_LIVES, HOUR, LAST, decay
 
@@ -60,9 +61,15 @@ _LONG, _RECENT, _COUNT, _RECENCY, _SEARCHED, _CURRENT = range(6)
 
 
 @kernel
+def _log1p(x: float) -> float:
+    """In single precision, which is several times as quick. Nothing here is so small that it would matter."""
+    return float(np.log(np.float32(1 + x)))
+
+
+@kernel
 def recency(elapsed: int) -> float:
     """1 for just now, falling with the logarithm of the time to about 0.5 after an hour and 0 after ten years."""
-    return float(max(1 - np.log1p(max(elapsed, 0) / 1000) / 20, 0))
+    return float(max(1 - _log1p(max(elapsed, 0) / 1000) / 20, 0))
 
 
 @kernel
@@ -79,18 +86,19 @@ def popularity(videos: Ints, now: int, catalog: View, trends: View) -> Floats:
         latest = times[everything, LAST]
         for h in range(len(HALF_LIVES)):
             scales[h] = 0.5 + counts[everything, h] / 1000
+    rows = fetch(trends, videos)
     for i in range(len(videos)):
-        row = find(slots, videos[i])
+        row = rows[i]
         if row >= 0:
             for h, half_life in enumerate(HALF_LIVES):
-                out[i, h] = np.log1p(counts[row, h] * decay(latest - times[row, LAST], half_life) / scales[h]) / 2
+                out[i, h] = _log1p(counts[row, h] * decay(latest - times[row, LAST], half_life) / scales[h]) / 2
             out[i, _SINCE_FIRST_WATCH] = 3 * recency(latest - times[row, FIRST])
             out[i, _SINCE_FIRST_WATCH + 1] = 3 * recency(latest - times[row, LAST])
         row = find(listed, videos[i])
         if row >= 0:
             if dates[row, PUBLISHED] != UNDATED:
                 out[i, _DURATION - 1] = 3 * recency(now - dates[row, PUBLISHED])
-            out[i, _DURATION] = np.log1p(durations[row, DURATION]) / 4
+            out[i, _DURATION] = _log1p(durations[row, DURATION]) / 4
     return out
 
 
@@ -151,7 +159,7 @@ def watched_together(
         first = find(places, videos[i])  # a slate may hold a video twice
         for column in range(_TOGETHER):
             if sums[first, column] > 0:
-                out[i, column] = np.log1p(sums[first, column]) / 2 if column < 4 else sums[first, column]
+                out[i, column] = _log1p(sums[first, column]) / 2 if column < 4 else sums[first, column]
     return out
 
 
@@ -161,7 +169,7 @@ def _taste(
 ) -> tuple[Ints, Floats]:
     """The user's activity by video, channel, tag, title word and attribute."""
     listed, content = catalog.slots, catalog.ints
-    room = (len(viewings) + 1) * (CONTENT + 1) + len(searches)
+    room = content_keys(viewings, catalog) + len(viewings) + CONTENT + 1 + len(searches)
     slots, taste, size = new_slots(room), np.zeros((room + 1, 6), np.float32), 0  # row -1 stays zero, for misses
     for j in range(len(viewings) + 1):
         video = viewings[j]["video"] if j < len(viewings) else current
@@ -198,7 +206,7 @@ def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View, word_
         if row < 0:
             continue
         at = find(slots, content[row, CHANNEL])
-        out[i, 0] = np.log1p(taste[at, _COUNT])
+        out[i, 0] = _log1p(taste[at, _COUNT])
         out[i, 1] = 2 * taste[at, _RECENCY]
         searched, shared, total = 0.0, taste[at, _CURRENT], 1
         for start, stop, column in ((TAGS, WORDS, 2), (WORDS, ATTRS, 5), (ATTRS, CONTENT, 7)):
@@ -230,7 +238,7 @@ def content_match(videos: Ints, slots: Ints, taste: Floats, catalog: View, word_
 @kernel
 def habits(viewings: Array, watches: int, now: int, catalog: View, trends: View) -> Floats:
     out = np.zeros(_HABITS, np.float32)
-    out[0] = np.log1p(watches) / 2
+    out[0] = _log1p(watches) / 2
     first = max(len(viewings) - 20, 0)
     videos = np.empty(len(viewings) - first, np.int64)
     for j in range(first, len(viewings)):
@@ -265,7 +273,7 @@ def news(videos: Ints, viewings: Array, now: int, trends: View) -> Floats:
             h += 1
         further = min(np.log(0.7 * gap / HALF_LIVES[h]) / np.log(HALF_LIVES[h + 1] / HALF_LIVES[h]), 1)
         for i in range(len(videos)):
-            out[i, column] = np.log1p(gap / (24 * HOUR)) / 2
+            out[i, column] = _log1p(gap / (24 * HOUR)) / 2
             row = find(slots, videos[i])
             if row >= 0:
                 idle = times[everything, LAST] - times[row, LAST]

@@ -6,7 +6,7 @@ from models.arrays import Array, Floats, Ints, kernel
 from models.table import View, enter, find, new_slots
 from streams.activity import CLICKED, DISLIKED, LIKED, PLAYED
 from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, TAGS, WORDS
-from streams.features.bags import length_key
+from streams.features.bags import content_keys, length_key
 from streams.features.interest import place, recency
 from streams.trends import HOUR, decay
 
@@ -116,7 +116,7 @@ def patience(tiles: Array, expected: Floats, surface: int, now: int) -> Floats:
 def _tallies(tiles: Array, surpluses: Floats, now: int, catalog: View) -> tuple[Ints, Floats]:
     """The user's reactions by video, length, channel, tag, title word and attribute."""
     listed, content, durations = catalog.slots, catalog.ints, catalog.floats
-    room = len(tiles) * (CONTENT + 2)
+    room = content_keys(tiles, catalog) + 2 * len(tiles)
     slots, tallies, size = new_slots(room), np.zeros((room + 1, 5), np.float32), 0  # row -1 stays zero, for misses
     usual = 0.0
     for surplus in surpluses:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from streams.errors import Refusal
-from streams.events import InvalidEvent, decode_json
+from streams.events import InvalidEvent, decode_json, decode_plain
 from streams.readers import kuairand, metarank, movielens
 
 Translate = Callable[[Any], list[Any]]  # one row to our events, not yet validated
@@ -26,6 +26,8 @@ class Source(NamedTuple):
 
 
 def _json_row(line: str) -> list[Any]:
+    if (event := decode_plain(line)) and event.id and event.ts is not None:
+        return [event]
     raw = decode_json(line)
     return [metarank.translate(raw) if metarank.is_event(raw) else raw]
 

@@ -5,11 +5,11 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
-from streams.events import Event, InvalidEvent, User, Video, normalise, validate, wall_clock
+from streams.events import Event, Impression, InvalidEvent, User, Video, checked, normalise, validate, wall_clock
 from streams.readers.formats import UnreadableFile, recognise
 
 _DATA_SUFFIXES = {".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".dat", ".data"}
@@ -61,7 +61,7 @@ class Log:
     """
 
     def __init__(self, reject: Callable[[Rejection], None], actions: Mapping[str, str], live: bool = False) -> None:
-        self.count = 0
+        self.count = self.shown = 0  # events; videos in impressions
         self._reject, self._actions, self._live = reject, actions, live
         self._db = sqlite3.connect("")  # a temporary file, which the system removes however we end
         self._db.execute("CREATE TABLE events (ts INTEGER, event BLOB)")
@@ -90,10 +90,16 @@ class Log:
         source, now = recognise(path.name.lower(), text), wall_clock()
         for line, row in source.rows:
             try:
-                events = [validate(_with_id(normalise(raw)), now, self._actions) for raw in source.translate(row)]
+                events = [self._validated(raw, now) for raw in source.translate(row)]
                 yield from [(self._order(event), msgpack.encode(event)) for event in events]
+                self.shown += sum([len(event.videos) for event in events if isinstance(event, Impression)])
             except InvalidEvent as error:
                 self._reject(Rejection(path, line, str(error)))
+
+    def _validated(self, raw: Any, now: int) -> Event:
+        if isinstance(raw, Struct):
+            return checked(cast(Event, raw), now, self._actions)
+        return validate(_with_id(normalise(raw)), now, self._actions)
 
     def _order(self, event: Event) -> int:
         if event.ts is not None:

@@ -1,0 +1,92 @@
+"""What users' state takes in the stores, and whether one-off ids leave a cluster's memory level. Simulated.
+
+./run python -m benchmarks.memory [--users N] [--one-offs N]
+"""
+
+import argparse
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.runs import header, row
+from streams.batches import batched
+from streams.cluster.config import ClusterConfig
+from streams.cluster.redis_store import RedisStore, connect
+from streams.events import Impression, Watch, wall_clock
+from streams.partition import Partition
+from streams.sqlite_store import SqliteStore
+from tests.clusters import own_cluster
+from tests.logs import START
+
+LIMITS = dict.fromkeys(("max_users", "max_videos", "max_held_rows", "max_statistics_rows", "max_open_joins"), 10_000)
+
+
+def seven_events(users, shown):
+    """Seven watches over a day; or an impression of ten and six watches. Ids are as long as a real site's."""
+    dice = np.random.default_rng(0)
+    for number in range(users):
+        user, ts, videos = (
+            f"user-{number:07}",
+            START + 1000 * number,
+            [f"v{n:06}" for n in dice.integers(5000, size=10)],
+        )
+        if shown:
+            yield Impression(id="i", ts=ts, user=user, videos=videos)
+        gaps = np.sort(dice.integers(60_000 if shown else 86_400_000, size=7 - shown)).tolist()
+        for video, gap in zip(videos, gaps, strict=False):
+            yield Watch(
+                id=str(gap), ts=ts + gap, user=user, video=video, seconds=gap % 600, impression="i" if shown else None
+            )
+
+
+def fill(config, store, events):
+    partition = Partition(config, store)
+    for some in batched(events, 7000):
+        partition.apply(some, wall_clock())
+        partition.commit()
+    partition.finish()
+    partition.commit()
+
+
+def state_sizes(cluster, users):
+    header("Events of each user", "Redis, bytes a user", "SQLite")
+    redis, config = connect(cluster.config), ClusterConfig(redis=cluster.redis.url)
+    for name, shown in (("7 watches", False), ("An impression of 10 and 6 watches", True)):
+        before = redis.info("memory")["used_memory"]
+        fill(config, RedisStore(redis, config, name), seven_events(users, shown))
+        with tempfile.TemporaryDirectory() as folder, closing(SqliteStore(Path(folder, "state.db"))) as store:
+            fill(config, store, seven_events(users // 10, shown))
+            (size,) = store._db.execute("SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%users%'").fetchone()
+        row(name, f"{(redis.info('memory')['used_memory'] - before) / users:.0f}", f"{size / (users // 10):.0f}")
+    redis.flushall()
+
+
+def one_offs(cluster, count):
+    cluster.settings |= LIMITS | {"retrain_every": "5s"}
+    api, redis = cluster.start("worker", "learner", "retrainer"), connect(cluster.config)
+    header("One-off users, videos and impressions", *(f"{role.arguments[0]}, MiB" for role in cluster.roles), "Redis")
+    for part in batched(range(count), count // 4):
+        for some in batched(part, 5000):
+            api.post(*({"type": "impression", "id": "i", "user": f"u{n}", "videos": [f"v{n}"]} for n in some))
+            api.videos(f"stranger{some[0]}")
+        api.settle(3600)
+        held = [role.metrics()["process_resident_memory_bytes"] for role in cluster.roles]
+        row(f"{part[-1] + 1:,}", *(f"{own / 2**20:,.0f}" for own in (*held, redis.info("memory")["used_memory"])))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--users", type=int, default=100_000)
+    parser.add_argument("--one-offs", type=int, default=400_000)
+    arguments = parser.parse_args()
+    with own_cluster() as cluster:
+        if arguments.users:
+            state_sizes(cluster, arguments.users)
+        if arguments.one_offs:
+            one_offs(cluster, arguments.one_offs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""`watchnext replay` from raw JSON, start-up included, beside online learners on rows that are ready. Simulated.
+
+./run python -m benchmarks.replaying [--rows N]
+
+The peers predict and learn the click alone. They get our ranker's rows, or only the ids among them with a few crosses.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from river import linear_model, optim
+from vowpalwabbit import Workspace
+
+from benchmarks.runs import header, row
+from streams.config import StreamConfig
+from streams.durations import DAY
+from streams.features.bags import CONTEXT, DEVICE
+from tests.logs import START, replayed
+from tests.servers import run
+from watchnext.simulator import World
+from watchnext.threads import use_threads
+
+PEER_ROWS = 20_000
+
+
+def featurised(events):
+    """For the last rows of these events: the click, all of our features, and just the ids and crosses."""
+    replay = replayed(events, StreamConfig(correction_horizon="30d"))
+    for slate in [slate for slate in replay.learner._held._slates.values() if not slate.is_open][::-1]:
+        (viewer,), rows = slate.rows.viewers, slate.rows
+        for video, crosses, numbers, labels in zip(rows.videos, rows.crosses, rows.numbers, slate.labels, strict=True):
+            ids = dict.fromkeys(
+                filter(None, np.concatenate([viewer[DEVICE : CONTEXT[1]], video, crosses]).tolist()), 1.0
+            )
+            known = {column: value for column, value in enumerate(np.nan_to_num(numbers).tolist()) if value}
+            yield bool(labels[0]), dict.fromkeys(filter(None, viewer.tolist()), 1.0) | ids | known, ids
+
+
+def river_rate(rows):
+    model, began = linear_model.LogisticRegression(optim.FTRLProximal()), time.perf_counter()
+    for click, features in rows:
+        model.predict_proba_one(features)
+        model.learn_one(features, click)
+    return len(rows) / (time.perf_counter() - began)
+
+
+def wabbit_rate(rows):
+    lines = [f"{2 * click - 1} | " + " ".join(f"k{key}:{x:.4g}" for key, x in own.items()) for click, own in rows]
+    model, began = Workspace("--quiet -b 24 --loss_function logistic --ftrl"), time.perf_counter()
+    for line in lines:
+        model.learn(line)  # which predicts first
+    return len(rows) / (time.perf_counter() - began)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=2_000_000, help="in slates of 20; a tenth as many in slates of 1")
+    use_threads()
+    peers = [f"{name}, {which}" for name in ("River", "Vowpal Wabbit") for which in ("our rows", "ids only")]
+    header("Slates of", "Rows", "watchnext, rows a second", *peers)
+    for slate, rows in ((20, parser.parse_args().rows), (1, parser.parse_args().rows // 10)):
+        events = list(World(7, START, 10_000, 5000).log(rows // slate, START, START + 4 * DAY, slate))
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "log.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(events))
+            began, result = time.perf_counter(), run("replay", folder, timeout=3600)
+            ours = rows / (time.perf_counter() - began)
+        assert result.returncode == 0, result.stderr
+        ready = list(featurised(events[: 5000 + 2 * PEER_ROWS * len(events) // rows]))[:PEER_ROWS]
+        sets = [[(own[0], own[which]) for own in ready] for which in (1, 2)]
+        rates = [rate(own) for rate in (river_rate, wabbit_rate) for own in sets]
+        row(slate, f"{rows:,}", f"{ours:,.0f}", *(f"{rate:,.0f} ({ours / rate:.2g}x)" for rate in rates))
+        print("Features a row:", *(round(np.mean([len(features) for _, features in own])) for own in sets))
+
+
+if __name__ == "__main__":
+    main()

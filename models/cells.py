@@ -1,0 +1,53 @@
+"""Groups unit vectors into small cells of near neighbours, by k-means within k-means."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from models.arrays import Floats, Ints, vector_kernel
+
+_BRANCHES = 128
+_ROUNDS, _SAMPLED = 4, 32  # of Lloyd's algorithm, on this many vectors for each centre
+_CHUNK = 4096
+
+
+@vector_kernel
+def unit(vectors: Floats) -> Floats:
+    out = np.empty_like(vectors)
+    for i in range(len(vectors)):
+        square = np.float32(1e-12)
+        for d in range(vectors.shape[1]):
+            square += vectors[i, d] * vectors[i, d]
+        for d in range(vectors.shape[1]):
+            out[i, d] = vectors[i, d] / np.sqrt(square)
+    return out
+
+
+@vector_kernel
+def centres(vectors: Floats, cells: Ints, count: int) -> Floats:
+    """Of unit length; zero for an empty cell."""
+    sums = np.zeros((count, vectors.shape[1]), np.float32)
+    for i in range(len(cells)):
+        for d in range(vectors.shape[1]):
+            sums[cells[i], d] += vectors[i, d]
+    return unit(sums)
+
+
+def _nearest(vectors: Floats, rows: Ints, means: Floats) -> Ints:
+    return np.concatenate([(vectors[rows[at : at + _CHUNK]] @ means.T).argmax(1) for at in range(0, len(rows), _CHUNK)])
+
+
+def split(vectors: Floats, rows: Ints, size: int, random: np.random.Generator) -> Iterator[Ints]:
+    """The rows of each cell. Cells have about `size`, except that equal vectors stay together."""
+    wanted = -(-len(rows) // size)
+    count = wanted if wanted <= _BRANCHES else min(int(np.sqrt(wanted)), _BRANCHES)
+    sample = random.choice(rows, min(len(rows), _SAMPLED * count), replace=False)
+    means = vectors[sample[:count]]
+    for _ in range(_ROUNDS):
+        means = centres(vectors[sample], _nearest(vectors, sample, means), count)
+    nearest = _nearest(vectors, rows, means)
+    for own in np.split(rows[np.argsort(nearest, kind="stable")], np.cumsum(np.bincount(nearest))[:-1]):
+        if 2 * size < len(own) < 0.9 * len(rows):
+            yield from split(vectors, own, size, random)
+        elif len(own):
+            yield own
