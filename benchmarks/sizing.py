@@ -6,6 +6,7 @@ The roles run one after another, each on what the one before has left in Kafka.
 """
 
 import argparse
+import re
 import subprocess
 import sys
 import time
@@ -43,13 +44,13 @@ def beside_faust(cluster, count):
     with Cluster(cluster.kafka, cluster.redis, cluster.kafka.folder) as own:
         own.settings |= {"topics": topic, "join_window": "5m"}
         worker, redis = own.launch("worker").connect(), connect(own.config)
-        until(lambda: worker.metrics()["watchnext_worker_routing"], pause=0.02)
+        until(lambda: worker.metrics().get("watchnext_worker_routing"), pause=0.02)
         began, ends = time.monotonic(), InputEnds(own.config).read()
         until(lambda: not any(read_overview(redis, own.config).lags(ends)[s] for s in ("router", "worker")), 900, 0.1)
         ours = count / (time.monotonic() - began)
     redis.flushall()
     command = [sys.executable, "-m", "benchmarks.peers.faust_agent", cluster.kafka.address, topic]
-    peer = float(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
+    peer = float(re.search(r"(\d+) a second", subprocess.check_output(command, text=True, timeout=120))[1])
     print(
         f"A worker with its router: {ours:,.0f} events/s; a Faust agent with a Table: {peer:,.0f} ({ours / peer:.1f}x)"
     )

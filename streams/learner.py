@@ -26,7 +26,7 @@ from streams.records import Closed, Corrected, Forgotten, Listing, Record, Shown
 from streams.tracking import Tracking
 from streams.watches import Gather, WatchLessons
 
-_PREDICTED_AT_ONCE = 256
+_PREDICTED_AT_ONCE = 320  # a little over a batch, which is how many usually wait
 # Closed rows that there was no room to hold; those that weren't trusted; weights thrown out; the stream's time.
 _DROPPED, _SKIPPED, _REJECTED, _NOW, _TALLIES = range(5)
 

@@ -28,10 +28,10 @@ async def count(events):
         counts[event.get("user") or event["video"]] += 1
         began = began or time.monotonic()
         if (took := time.monotonic() - began) > SECONDS or number == MOST:
-            print(number / took, file=sys.__stdout__, flush=True)
+            print(f"{number / took:.0f} a second", file=sys.__stdout__, flush=True)
             os._exit(0)
 
 
 if __name__ == "__main__":
     # Not its command line, which would listen on every address.
-    faust.Worker(app, loop=app.loop, quiet=True, redirect_stdouts=False).execute_from_commandline()
+    faust.Worker(app, loop=app.loop, quiet=True, loglevel="warning", redirect_stdouts=False).execute_from_commandline()
