@@ -3,7 +3,7 @@
 ./run python -m benchmarks.index [--videos N ...]
 
 The retrainer trains on simulated watches and builds the index, as in the service. The queries are other users'
-vectors than those that it chose its cells by. Each search is one query on one thread. The first catalog is then churned.
+vectors than those that it was tuned on. Each search is one query on one thread. The first catalog is then churned.
 """
 
 import argparse

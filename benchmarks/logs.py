@@ -30,7 +30,7 @@ def add_arguments(parser):
 
 
 def events_of(folder, name):
-    log = Log(print, {})
+    log = Log(print, StreamConfig())
     for path in data_files([folder / name]):
         log.add(path)
     return log

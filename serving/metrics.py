@@ -38,7 +38,7 @@ _FAMILIES = {
     "surface_seconds_total": ("surface", "Seconds watched of shown videos"),
     "surface_likes_total": ("surface", "Likes of shown videos"),
     "videos": ("", "Videos in the catalog"),
-    "index_videos": ("", "Videos in the served HNSW graph"),
+    "index_videos": ("", "Videos in the served index's cells"),
     "index_age_seconds": ("", "Time since the served index was built"),
     "index_recall": ("", "The served index's recall against exact search"),
 }

@@ -79,7 +79,7 @@ class Served:
                 await asyncio.sleep(5)
 
     def _fetch_chosen(self) -> Iterator[None]:
-        """Read the pinned weights and the candidate model to use, if they have changed. The result applies them, in steps."""
+        """Read the pinned weights and the candidate model, if they have changed. The result applies them in steps."""
         has, weights = {"ranker": self.ranker.has, "candidates": self.candidates.has}, self.knowledge.pinned
         pins = {model: number for model, number in self._control.read().pins.items() if has[model](number)}
         if pins.get("ranker") != self.pins.get("ranker"):

@@ -47,6 +47,7 @@ class Amount(NamedTuple):
     value: float
 
 
+_KEY = struct.Struct("<q")
 _Row = TypeVar("_Row", Viewing, Tile, Amount)
 
 
@@ -59,6 +60,11 @@ class Packing(Generic[_Row]):
 
     def pack(self, row: _Row) -> bytes:
         return self._struct.pack(*row)
+
+    def repeat(self, firsts: list[int], row: _Row) -> bytes:
+        """Copies of the row, each with another first key."""
+        rest = self._struct.pack(*row)[8:]
+        return rest.join(map(_KEY.pack, firsts)) + rest
 
     def array(self, rows: bytes | bytearray) -> Array:
         return np.frombuffer(rows, self._dtype)
@@ -77,7 +83,7 @@ class Packing(Generic[_Row]):
 
     def first_with(self, rows: bytes, *keys: int) -> int:
         """The first row that holds these keys side by side, or -1. Keys are hashes: other bytes don't match."""
-        return rows.find(pack_keys(*keys)) // self.size
+        return rows.find(_KEY.pack(*keys) if len(keys) == 1 else pack_keys(*keys)) // self.size
 
     def last_with(self, rows: bytes, key: int, before: int) -> int:
         return rows.rfind(pack_keys(key), 0, before * self.size) // self.size

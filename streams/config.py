@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from models.config import MOST_DAYS, OBJECTIVES, PAPER_SIZES, CandidateConfig, RankerConfig
 from streams.durations import Duration
+from streams.mapping.rules import MOST_RULES, DateOrder, Rule
 from streams.policy import PRESETS, Experiment, Name, Rules, Surface
 
 
@@ -18,6 +19,8 @@ class StreamConfig(Rules):
     objectives: dict[Name, float] = Field(default_factory=dict, max_length=16)
     surfaces: dict[Name, Surface] = Field(default=PRESETS, max_length=100)
     experiment: Experiment | None = None
+    mapping: list[Rule] = Field(default_factory=list, max_length=MOST_RULES)
+    date_order: DateOrder | None = None
     announced_only: bool = False
     user_lifetime: Duration = Field(default=timedelta(days=365), gt=timedelta(0))
     retrain_watches: int = Field(default=5000, ge=1)

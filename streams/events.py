@@ -88,6 +88,7 @@ class Impression(_Event, kw_only=True):
     context: Attrs | None = None
     request: Id | None = None
     arm: Id | None = None
+    part: bool | None = None  # other events with this id have its other videos
 
 
 class Watch(_Event, kw_only=True):
@@ -97,6 +98,7 @@ class Watch(_Event, kw_only=True):
     video: Id
     impression: EventId | None = None
     seconds: Seconds | None = None
+    added: Seconds | None = None  # since the last report, in place of `seconds`
     skipped: bool | None = None
 
 
@@ -133,7 +135,7 @@ class Forget(_Event, kw_only=True):
 UserEvent = User | Impression | Watch | Feedback | Search | Identify | Forget
 Event = Video | UserEvent
 
-_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
 _decode_event = msgspec.json.Decoder(Event).decode
 _ID_KEYS = frozenset({"id", "user", "visitor", "video", "channel", "series", "impression", "current", "request", "arm"})
 
@@ -191,10 +193,10 @@ def normalise(raw: object) -> dict[str, Any]:
 def validate(fields: dict[str, Any], arrival: int, actions: Mapping[str, str]) -> Event:
     """The event with these normalised fields. `actions` maps a site's own feedback names to ours."""
     name = fields.get("type")
-    if not isinstance(name, str) or name not in _TYPES:
-        raise InvalidEvent(f"`type` must be one of {', '.join(_TYPES)}, not {str(name)[:60]!r}")
+    if not isinstance(name, str) or name not in TYPES:
+        raise InvalidEvent(f"`type` must be one of {', '.join(TYPES)}, not {str(name)[:60]!r}")
     try:
-        event = msgspec.convert(fields, _TYPES[name])
+        event = msgspec.convert(fields, TYPES[name])
     except msgspec.ValidationError as error:
         raise InvalidEvent(str(error)) from None
     return checked(event, arrival, actions)
@@ -205,6 +207,8 @@ def checked(event: Event, arrival: int, actions: Mapping[str, str]) -> Event:
         raise InvalidEvent("`ts` is before 1970")
     if event.ts is not None and event.ts > arrival + MAX_AHEAD:
         raise InvalidEvent("`ts` is more than an hour in the future")
+    if isinstance(event, Watch) and event.added is not None and event.seconds is not None:
+        raise InvalidEvent("a watch has either `seconds` or `added`")
     if isinstance(event, Identify) and event.visitor == event.user:
         raise InvalidEvent("`visitor` and `user` are the same id")
     if isinstance(event, Feedback):

@@ -55,7 +55,7 @@ class SqliteFeed:
 
     def open(self, place: Place) -> Iterable[Listing]:
         self._offset = self._store.read(max(place.offset, self._store.saved(self._name)))[0]
-        return self._store.listings() if self._offset else ()
+        return self._store.listings() if self._offset or self._store.progress().start else ()
 
     @property
     def place(self) -> Place:

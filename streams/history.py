@@ -2,8 +2,9 @@
 
 import math
 
-from streams.activity import APART, GLANCED, UNKNOWN, VIEWINGS, Viewing
+from streams.activity import APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Viewing
 from streams.events import Watch
+from streams.keys import video_key
 from streams.users import UserState
 
 MAX_VIEWINGS = 1000
@@ -59,6 +60,21 @@ def merged(known: Viewing | None, report: Viewing, same: bool) -> Viewing:
 
 def seconds_of(event: Watch) -> float:
     return UNKNOWN if event.seconds is None else event.seconds
+
+
+def total(state: UserState, event: Watch, ts: int, named: int) -> float:
+    """The seconds so far, of a report that has only those `added` since the last."""
+    video = video_key(event.video)
+    known, place = viewing_of(state, video), TILES.first_with(state.tiles, video, named) if named else -1
+    if place >= 0:
+        before = TILES.get(state.tiles, place).seconds
+    elif known and (
+        known.impression == named if named else abs(ts - known.ts) <= _LONGEST_PAUSE + 1000 * (event.added or 0)
+    ):
+        before = known.seconds
+    else:
+        before = 0
+    return min(round(most(before, 0) + (event.added or 0), 3), 1e7)
 
 
 def store(state: UserState, video: str, viewing: Viewing) -> None:

@@ -54,7 +54,7 @@ class MemoryStore:
     def __init__(self, capacity: int = 100_000) -> None:
         self._users = _Spilling(capacity, pack_user, unpack_user)
         self._listings: _Spilling[Listing] = _Spilling(capacity, msgpack.encode, msgpack.Decoder(Listing).decode)
-        self._tombstones: dict[int, int] = {}
+        self.tombstones: dict[int, int] = {}
         self._progress = Progress()
         self._offset = 0
 
@@ -64,8 +64,14 @@ class MemoryStore:
     def listing(self, video: str) -> Listing | None:
         return self._listings.get(video)
 
+    def users(self) -> Iterator[tuple[str, UserState]]:
+        return self._users.items()
+
+    def listings(self) -> Iterator[Listing]:
+        return (listing for _, listing in self._listings.items())
+
     def tombstone(self, key: int) -> int:
-        return self._tombstones.get(key, 0)
+        return self.tombstones.get(key, 0)
 
     def sweep(self, cursor: int) -> tuple[int, list[tuple[str, int]]]:
         return 0, [(user, state.active) for user, state in self._users.items()]
@@ -83,5 +89,5 @@ class MemoryStore:
             self._users.set(user, state)
         for video, listing in changes.listings.items():
             self._listings.set(video, listing)
-        self._tombstones.update(changes.tombstones)
+        self.tombstones.update(changes.tombstones)
         self._progress, self._offset = changes.progress, changes.progress.offset

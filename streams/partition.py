@@ -46,14 +46,15 @@ class Partition:
         self._began = self.progress.offset
         self._outputs: list[Record] = []
         self._registry = Registry(store, self._outputs)
-        self._worker = Worker(config, store, self.progress, self._outputs)
+        self.worker = Worker(config, store, self.progress, self._outputs)
         self._ticked = False
 
-    def note(self, rejected: int, sources: Mapping[str, int]) -> None:
+    def note(self, rejected: int, sources: Mapping[str, int], ignored: int = 0) -> None:
         """Count what was turned away at the edge, and keep the place in the Kafka inputs."""
         self.progress.fates[Fate.REJECTED] += rejected
+        self.progress.fates[Fate.IGNORED] += ignored
         self.progress.sources.update(sources)
-        self.progress.offset += rejected + bool(sources)
+        self.progress.offset += rejected + ignored + bool(sources)
 
     def apply(self, events: Iterable[Event], arrival: int) -> None:
         for event in events:
@@ -62,27 +63,27 @@ class Partition:
             if isinstance(event, Video):
                 self.progress.fates[Fate.UNJOINED] += 1
             else:
-                self._worker.apply(event, arrival)
-                while self._worker.notices:
-                    self._worker.receive(self._worker.notices.pop(0), arrival)
-        self._worker.roster.sweep(arrival, idle=False)
+                self.worker.apply(event, arrival)
+                while self.worker.notices:
+                    self.worker.receive(self.worker.notices.pop(0), arrival)
+        self.worker.roster.sweep(arrival, idle=False)
 
     def tick(self, elapsed: int, now: int) -> None:
-        self._worker.tick(elapsed, now)
-        self.progress.offset += self._worker.roster.sweep(now, idle=True)
+        self.worker.tick(elapsed, now)
+        self.progress.offset += self.worker.roster.sweep(now, idle=True)
         if self._outputs or not self._ticked:  # a quiet service writes nothing
             self._emit_tick()
 
     def finish(self) -> None:
         """Close every window: the input has ended."""
-        self._worker.advance(2**62)
+        self.worker.advance(2**62)
         self._emit_tick()
 
     def commit(self) -> list[Record]:
         """Returns the records that it stored."""
         if self.progress.offset == self._began:
             return []
-        outputs, roster, listings = self._outputs.copy(), self._worker.roster, self._registry.changed
+        outputs, roster, listings = self._outputs.copy(), self.worker.roster, self._registry.changed
         self._store.commit(Changes(self._began, self.progress, roster.changed, listings, outputs, roster.tombstones))
         self._began = self.progress.offset
         if outputs:

@@ -97,7 +97,7 @@ class SqliteStore:
         return msgpack.decode(self._db.execute("SELECT worker FROM progress").fetchone()[0], type=Progress)
 
     def commit(self, changes: Changes) -> None:
-        users = [(user, pack_user(s), bool(s.windows or s.waiting)) for user, s in changes.users.items() if s]
+        users = [(user, pack_user(s), s.pending) for user, s in changes.users.items() if s]
         gone = [(user,) for user, state in changes.users.items() if state is None]
         listings, mentions = (
             [(video, msgpack.encode(own)) for video, own in changes.listings.items() if own.announced == announced]

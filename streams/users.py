@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_keys
-from streams.events import Attrs, Feedback, Search, User, Watch, patch_attrs
+from streams.events import Attrs, Feedback, Impression, Search, User, Watch, patch_attrs
 from streams.keys import Space, attr_amounts, attr_keys, key_of, surface_key, user_key, video_key, word_keys
 from streams.records import Viewer, Watched
 
@@ -39,6 +39,16 @@ class Waiting(Struct, array_like=True):
     impression: int
     event: Watch | Feedback
     watched: Watched | None  # held back, or the video's statistics would give the label away
+
+
+class Gathering(Struct, array_like=True):
+    """An impression whose parts are still coming."""
+
+    deadline: int
+    closes: int | None  # its window's deadline; None if it is late
+    impression: int
+    event: Impression
+    positions: list[int]
 
 
 class SeenIds(Struct, array_like=True):
@@ -96,20 +106,30 @@ class UserState(Struct, array_like=True):
     account: str = ""  # that this visitor last signed in to
     signed_in: int = 0
     forgotten: int = 0  # events up to this time are dropped
+    gathering: list[Gathering] = field(default_factory=list)
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.windows or self.waiting or self.gathering)
+
+    @property
+    def open_joins(self) -> int:
+        return len(self.windows) + len(self.waiting) + sum(own.closes is not None for own in self.gathering)
 
     def key(self, user: str) -> int:
         """Another one after each forgetting, so that no stored model's rows can be theirs again."""
         return user_key(f"{self.forgotten}\0{user}" if self.forgotten else user)
 
     def expired(self, before: int) -> bool:
-        return self.active < before and not (self.windows or self.waiting)
+        return self.active < before and not self.pending
 
     def judge(self, video: int, disliked: bool) -> None:
         key = pack_keys(video)
         self.disliked = (self.disliked.replace(key, b"") + key * disliked)[-8 * _DISLIKES :]
 
     def deadlines(self) -> set[int]:
-        return {window.deadline for window in self.windows} | {early.deadline for early in self.waiting}
+        closes = {own.closes for own in self.gathering if own.closes is not None}
+        return closes | {own.deadline for kind in (self.windows, self.waiting, self.gathering) for own in kind}
 
     def patch(self, event: User) -> None:
         self.attrs = patch_attrs(self.attrs, event.attrs)

@@ -4,12 +4,13 @@ It has no clock. Events and ticks move its time, so the same input always gives 
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from streams import history, identity, tiles
+from streams import gathering, history, identity, tiles
 from streams.activity import APART, CLICKED, TILES, Tile, Viewing, pack_keys
 from streams.census import Census
 from streams.config import StreamConfig
@@ -20,7 +21,7 @@ from streams.keys import Space, key_of, video_key
 from streams.outcomes import Outcomes, Totals
 from streams.records import Closed, Corrected, Forgotten, Progressed, Record, Shown, Watched
 from streams.roster import Roster, Users
-from streams.users import UserState, Waiting, Window
+from streams.users import Gathering, UserState, Waiting, Window
 
 _MAX_WAITING = 1000  # per user
 
@@ -31,6 +32,7 @@ class Fate(StrEnum):
     LATE = "late"
     DUPLICATE = "duplicate"
     REJECTED = "rejected"
+    IGNORED = "ignored"
 
 
 class Progress(Struct):
@@ -44,6 +46,7 @@ class Progress(Struct):
     sources: dict[str, int] = field(default_factory=dict)  # the next offset in each Kafka input partition
     events: int = 0  # that a router has sent, or a worker has taken from it; the difference is lag
     records: int = 0  # that a worker has sent
+    start: int = 0  # a replay has left the state up to here, so the input topics count from this time on
     notices: int = 0  # that a worker has sent to others
     census: Census = field(default_factory=Census)
     totals: Totals = field(default_factory=Totals)
@@ -66,6 +69,7 @@ class Worker:
         self.progress = progress
         self.outputs = outputs
         self.notices: list[Notice] = []
+        self.on_shown: Callable[[Shown, Impression], None] = lambda record, event: None
         self.roster = Roster(users, milliseconds(config.user_lifetime), progress.census, config.max_users // workers)
         self._most_open = config.max_open_joins // workers
         self._config, self._outcomes = config, Outcomes(config, progress.totals)
@@ -146,6 +150,7 @@ class Worker:
         if (state := self.roster.held(user)) is None:
             return  # forgotten meanwhile
         self.roster.changed[user] = state
+        self._show_gathered(state, deadline)
         for window in [window for window in state.windows if window.deadline <= deadline]:
             self._close(state, window.impression)
         for early in [early for early in state.waiting if early.deadline <= deadline]:
@@ -153,14 +158,14 @@ class Worker:
 
     def _erase(self, user: str, state: UserState, ts: int) -> None:
         until = max(ts, state.latest, state.seen.newer_ts, 1)  # their own clock may have been ahead
-        self.progress.open_joins -= len(state.windows) + len(state.waiting)
+        self.progress.open_joins -= state.open_joins
         self.progress.fates[Fate.UNJOINED] += len(state.waiting)
         self.roster.erase(user, until)
         self.outputs.append(Forgotten(state.key(user)))
         self.notices += [Erasure(visitor, until) for visitor in state.visitors]
 
     def _repeat(self, state: UserState, event: UserEvent, ts: int) -> Fate | None:
-        if event.id is None:
+        if event.id is None or (isinstance(event, Impression) and event.part and self._continues(state, event)):
             return None
         key = key_of(Space.EVENT, f"{type(event).__name__}:{event.id}")
         if key in state.seen:
@@ -170,7 +175,13 @@ class Worker:
         state.seen.add(key, ts)
         return None
 
+    def _continues(self, state: UserState, event: Impression) -> bool:
+        gathered = any(own.event.id == event.id for own in state.gathering)
+        return gathered or TILES.first_with(state.tiles, impression_key(event.user, event.id)) >= 0
+
     def _dispatch(self, state: UserState, event: UserEvent, ts: int) -> Fate | None:
+        if state.gathering:
+            self._show_gathered(state, 2**62 if isinstance(event, Identify) else ts - 1)
         if isinstance(event, User):
             state.patch(event)
             return Fate.UNJOINED
@@ -184,9 +195,17 @@ class Worker:
         assert not isinstance(event, Forget)
         fate: Fate | None
         if isinstance(event, Impression):
-            fate = self._show(state, event, ts)
+            impression = impression_key(event.user, event.id)
+            if event.part:
+                fate = self._gather(state, event, ts, impression)
+            elif tiles.span(state, impression):  # a repeat whose id was forgotten
+                fate = Fate.DUPLICATE
+            else:
+                fate = self._show(state, event, ts, impression, self._deadline(event.user, ts))
         else:
-            named = 0 if event.impression is None else impression_key(event.user, event.impression)
+            named = 0 if event.impression is None else self._named(state, event, event.impression)
+            if isinstance(event, Watch) and event.added is not None:
+                event = replace(event, seconds=history.total(state, event, ts, named), added=None)
             react = (
                 self._watch(state, event, ts, named)
                 if isinstance(event, Watch)
@@ -209,22 +228,42 @@ class Worker:
     def _now(self, ts: int) -> int:
         return min(ts, self.progress.watermark)
 
-    def _show(self, state: UserState, event: Impression, ts: int) -> Fate:
-        impression = impression_key(event.user, event.id)
-        if tiles.span(state, impression):  # a repeat whose id was forgotten
+    def _named(self, state: UserState, event: Watch | Feedback, name: str) -> int:
+        impression = impression_key(event.user, name)
+        slate, found = gathering.slate_of(state, impression, video_key(event.video))
+        return slate if found or any(own.impression == slate for own in state.gathering) else impression
+
+    def _gather(self, state: UserState, event: Impression, ts: int, impression: int) -> Fate:
+        slate, repeated = gathering.slate_of(state, impression, video_key(event.videos[0]))
+        if repeated:
             return Fate.DUPLICATE
+        own = next((own for own in state.gathering if own.impression == slate), None)
+        if own is None:
+            deadline = self.progress.watermark + min(gathering.GATHERED_FOR, self._window // 2)
+            closes = self._deadline(event.user, ts)
+            own = Gathering(min(deadline, closes or deadline), closes, slate, replace(event, ts=ts, videos=[]), [])
+            state.gathering.append(own)
+            heapq.heappush(self._timers, (own.deadline, event.user))
+        return Fate.DUPLICATE if not gathering.add(own, event) else Fate.LATE if own.closes is None else Fate.JOINED
+
+    def _show_gathered(self, state: UserState, deadline: int) -> None:
+        for own in [own for own in state.gathering if own.deadline <= deadline]:
+            state.gathering.remove(own)
+            self._show(state, gathering.whole(own), own.event.ts or 0, own.impression, own.closes)
+
+    def _show(self, state: UserState, event: Impression, ts: int, impression: int, deadline: int | None) -> Fate:
         apart = self._config.apart((event.context or {}).get("surface"))
         viewer = state.as_of(ts, impression).viewer(event.user, self._now(ts), event.context, event.current, apart)
         state.impressions += len(event.videos)
         state.device, state.context = viewer.device, viewer.context
-        deadline = self._deadline(event.user, ts)
         if deadline is None:
             return Fate.LATE
-        videos = [video_key(video) for video in event.videos]
-        self.outputs.append(Shown(impression, viewer, pack_keys(*videos), event.first_position or 1))
+        videos = list(map(video_key, event.videos))
+        self.outputs.append(shown := Shown(impression, viewer, pack_keys(*videos), event.first_position or 1))
+        self.on_shown(shown, event)
         state.windows.append(Window(deadline, impression))
         flags = self._outcomes.shown(state, event, ts, viewer.surface, apart)
-        state.tiles += b"".join([TILES.pack(Tile(v, impression, ts, viewer.surface, flags=flags)) for v in videos])
+        state.tiles += TILES.repeat(videos, Tile(0, impression, ts, viewer.surface, flags=flags))
         state.sidelined |= apart
 
         for early in [early for early in state.waiting if early.impression == impression]:

@@ -26,7 +26,7 @@ def merge_of(count, caught_up):
 
 
 def arrive(merge, source, ts, now=NOW, event=WATCH):
-    merge.add(source, Arrived(ts, "source", 0, 1, event), now)
+    merge.add(source, Arrived(ts, "source", 0, 1, [event]), now)
 
 
 def released(merge, now=NOW):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streams.config import StreamConfig
 from streams.events import Feedback, Impression, User, Video, Watch
 from streams.readers.formats import UnreadableFile
 from streams.readers.log import Log, data_files
@@ -19,9 +20,9 @@ KUAIRAND = (
 )
 
 
-def read(*paths, live=False, **options):
+def read(*paths, live=False, config=None, **options):
     rejections = []
-    log = Log(rejections.append, {}, live)
+    log = Log(rejections.append, config or StreamConfig(), live)
     for path in data_files(paths):
         log.add(path, **options)
     return list(log), [(rejection.line, rejection.reason) for rejection in rejections]
@@ -118,7 +119,7 @@ def test_movielens_in_all_its_published_shapes(tmp_path):
         "u.data": "1\t0054890\t3\t1700000000\n",
     }.items():
         assert read(saved(tmp_path / name, text)) == (expected, [])
-    film = [Video(video="1", title="Misérables, Les (1995)", tags=["Drama", "War"])]
+    film = [Video(video="1", title="Misérables, Les (1995)", tags=["Drama", "War"], attrs={})]
     assert (
         read(saved(tmp_path / "movies.csv", 'movieId,title,genres\n1,"Misérables, Les (1995)",Drama|War\n'))[0] == film
     )

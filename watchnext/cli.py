@@ -3,7 +3,6 @@
 import json
 import logging
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,8 +11,8 @@ import typer
 from typer import Argument, Option
 
 from streams.errors import Refusal
-from watchnext import cli_models
-from watchnext.cli_options import Config, Encoding, Files, Host, JoinWindow, Port, Seed, moment
+from watchnext import cli_logs, cli_models
+from watchnext.cli_options import Config, Host, JoinWindow, Port, Seed
 
 app = typer.Typer(
     help="A video recommender that learns from a live event stream.",
@@ -22,18 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+app.add_typer(cli_logs.app)
 app.add_typer(cli_models.app, name="models")
 _CLUSTER = "Roles of a cluster"
-
-
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    taken = [path.resolve() for path in inputs]
-    for path in outputs:
-        if not path.parent.is_dir() or path.is_dir():
-            raise Refusal(f"can't write {path}: it must name a file in a folder that exists")
-        if path.resolve() in taken:
-            raise Refusal(f"can't write {path}: this run already reads or writes it")
-        taken.append(path.resolve())
 
 
 @app.command()
@@ -114,95 +104,6 @@ def role(
     run_role(
         str(context.info_name), load_settings(config, metrics_port=port, host=host, join_window=join_window, seed=seed)
     )
-
-
-@app.command()
-def replay(
-    files: Files,
-    predictions: Annotated[Path | None, Option(help="Write a Parquet row for each shown video.")] = None,
-    recommendations: Annotated[
-        Path | None, Option(help="Write a Parquet row with the top 100 before each watch.")
-    ] = None,
-    report: Annotated[
-        Path | None, Option(help="Write an HTML page that sets us beside trending and your order.")
-    ] = None,
-    score_from: Annotated[str | None, Option(metavar="TS", help="Measures and files start at this time.")] = None,
-    freeze_at: Annotated[str | None, Option(metavar="TS", help="The models stop learning at this time.")] = None,
-    join_window: JoinWindow = None,
-    seed: Seed = None,
-    encoding: Encoding = "utf-8-sig",
-    config: Config = None,
-) -> None:
-    """Predict, then learn, over logs, and print quality and speed."""
-    from streams.readers.log import data_files
-    from watchnext import terminal
-    from watchnext.settings import load_settings
-
-    began = time.monotonic()
-    settings = load_settings(config, join_window=join_window, seed=seed)
-    start = 0 if score_from is None else moment(score_from, "--score-from")
-    freeze = None if freeze_at is None else moment(freeze_at, "--freeze-at")
-    _check_outputs([path for path in (predictions, recommendations, report) if path], data_files(files))
-    problems = terminal.Problems()
-    log = terminal.read_log(files, encoding, settings.feedback_names, problems, live=False)
-
-    from watchnext.replay import Replay
-    from watchnext.scoring import Scoring
-    from watchnext.study import Study
-    from watchnext.threads import use_threads
-
-    def replayed(scoring: Scoring, freeze: int | None, description: str) -> Replay:
-        with scoring, terminal.progress_bar() as bar:
-            run = Replay(settings, scoring, freeze)
-            run.partition.note(problems.count, {})
-            run.run(bar.track(log, log.count, description=description))
-        return run
-
-    use_threads()
-    scoring = (Study if report else Scoring)(start, predictions, recommendations, log.shown)
-    summary = replayed(scoring, freeze, "Replaying").summary(time.monotonic() - began)
-    terminal.print_table(summary)
-    if report and isinstance(scoring, Study):
-        from watchnext.report import render
-
-        # The page sets an online run beside a frozen one, so the log is replayed again as the other of the two.
-        other, frozen_at = Study(start, shown=log.shown), max(start, log.time_at(1 / 3)) if freeze is None else freeze
-        again = replayed(other, frozen_at if freeze is None else None, "Replaying again, for the report")
-        if freeze is not None:
-            scoring, other, summary = other, scoring, again.summary(time.monotonic() - began)[:-1]
-        report.write_text(render(scoring, other, frozen_at, summary), "utf-8")
-        terminal.errors.print(f"The report is in {report}")
-
-
-@app.command()
-def send(
-    files: Files,
-    url: Annotated[str | None, Option(help="Of the service.", show_default="this machine, on the port")] = None,
-    port: Annotated[int | None, Option(show_default="8000")] = None,
-    kafka: Annotated[str | None, Option(help="Bootstrap servers; used unless --url or --port is given.")] = None,
-    encoding: Encoding = "utf-8-sig",
-    config: Config = None,
-) -> None:
-    """Send logs to a running service or to Kafka, in time order."""
-    from watchnext import terminal
-    from watchnext.send import send_to_kafka, send_to_service
-    from watchnext.settings import load_settings
-
-    settings = load_settings(config, port=port, kafka=kafka)
-    problems, accepted = terminal.Problems(), 0
-    log = terminal.read_log(files, encoding, settings.feedback_names, problems, live=True)
-    with terminal.progress_bar() as bar:
-        task = bar.add_task("Sending", total=log.count)
-        direct = url or port or not settings.kafka
-        service = url or f"http://127.0.0.1:{settings.port}"
-        for count, reasons in (
-            send_to_service(log, service, settings.header("send")) if direct else send_to_kafka(log, settings)
-        ):
-            accepted += count
-            for reason in reasons:
-                problems(reason)
-            bar.advance(task, count + len(reasons))
-    terminal.out.print(f"{accepted:,} events accepted, {problems.count:,} rejected")
 
 
 @app.command()

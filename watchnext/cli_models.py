@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from streams.errors import Refusal
-from watchnext.cli_options import Config, moment
+from watchnext.cli_options import Config, as_time, moment
 
 if TYPE_CHECKING:
     from streams.control import Control
@@ -55,10 +54,6 @@ class _Stored:
         print(done)
 
 
-def _time(ts: int) -> str:
-    return datetime.fromtimestamp(ts / 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if ts else ""
-
-
 @app.callback()
 def show(context: typer.Context, data: Data = None, config: Config = None) -> None:
     """List the stored versions; or pin one, roll back, pause and resume."""
@@ -75,13 +70,13 @@ def show(context: typer.Context, data: Data = None, config: Config = None) -> No
     table = Table(*names, "Gate", box=None, pad_edge=False)
     for name, (model, note) in stored.versions.items():
         pinned = "pinned; " if control.pins.get(model) == note.number else ""
-        table.add_row(name, _time(note.learned_until), f"{note.examples:,}", pinned + note.gate)
+        table.add_row(name, as_time(note.learned_until), f"{note.examples:,}", pinned + note.gate)
     out.print(table)
     rankers = [note for model, note in stored.versions.values() if model == "ranker"]
     missing = rankers and rankers[-1].watches_missing
     out.print("Learning is paused." if control.paused else WATCHES_MISSING if missing else "Learning is on.")
     for start, stop in control.skips:
-        out.print(f"Skipped: {_time(start)} to {_time(stop)}")
+        out.print(f"Skipped: {as_time(start)} to {as_time(stop)}")
 
 
 @app.command()
@@ -148,7 +143,7 @@ def resume(
                 raise Refusal("--from takes a ranker's version; use `rollback` for the candidate model")
             if skip and learned >= start:
                 raise Refusal(
-                    f"{version} has learned until {_time(learned)}, past the start of --skip; take an earlier one"
+                    f"{version} has learned until {as_time(learned)}, past the start of --skip; take an earlier one"
                 )
             control.orders.append(Order("rewind", model, number))
         elif not (control.paused or skip):

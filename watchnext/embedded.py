@@ -27,6 +27,7 @@ class _Batch(NamedTuple):
     arrival: int
     rejected: int
     sources: dict[str, int]
+    ignored: int
     durable: asyncio.Future[None]
 
 
@@ -84,9 +85,14 @@ class Embedded:
         return Status([progress], lags, {role: child.exit_code is not None for role, child in self._roles.items()})
 
     async def submit(
-        self, events: list[Event], arrival: int, rejected: int = 0, sources: dict[str, int] | None = None
+        self,
+        events: list[Event],
+        arrival: int,
+        rejected: int = 0,
+        sources: dict[str, int] | None = None,
+        ignored: int = 0,
     ) -> None:
-        batch = _Batch(events, arrival, rejected, sources or {}, asyncio.get_running_loop().create_future())
+        batch = _Batch(events, arrival, rejected, sources or {}, ignored, asyncio.get_running_loop().create_future())
         self._batches.append(batch)
         self._wake.set()
         await asyncio.shield(batch.durable)
@@ -121,7 +127,7 @@ class Embedded:
         # The worker runs in slices on the loop. In a thread it would hold the interpreter against every request.
         partition = self._partition = self._partition or Partition(self._settings, self._writer)
         for batch in batches:
-            partition.note(batch.rejected, batch.sources)
+            partition.note(batch.rejected, batch.sources, batch.ignored)
             for start in range(0, len(batch.events), _SLICE):
                 partition.apply(batch.events[start : start + _SLICE], batch.arrival)
                 await asyncio.sleep(0)

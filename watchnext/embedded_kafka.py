@@ -41,18 +41,19 @@ class EmbeddedWithKafka(Embedded):
         def consume() -> None:
             ensure_topics(settings, ["rejected"])
             with closing(DataFolder(settings.data).store()) as store:
-                positions = store.progress().sources
-            with closing(Inputs(settings, positions)) as inputs, closing(Outlet(settings)) as outlet:
+                progress = store.progress()
+            positions = progress.sources
+            with closing(Inputs(settings, progress)) as inputs, closing(Outlet(settings)) as outlet:
                 while not stopping.is_set():
                     taken = inputs.take(100)
                     if taken.letters:
                         outlet.deliver(taken.letters)
                     if taken.positions != positions:
                         events, positions = (
-                            [arrived.event for arrived in taken.events if arrived.event],
+                            [event for arrived in taken.events for event in arrived.events],
                             taken.positions,
                         )
-                        submitting = self.submit(events, taken.arrival, len(taken.letters), positions)
+                        submitting = self.submit(events, taken.arrival, len(taken.letters), positions, taken.ignored)
                         asyncio.run_coroutine_threadsafe(submitting, loop).result()
                     self._drained = taken.drained
 

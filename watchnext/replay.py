@@ -1,7 +1,7 @@
 """The replay driver: the stages over a log in event time, in memory, retraining inline."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from serving.ranking import Ask
@@ -30,11 +30,16 @@ class Replay:
         self.retrainer = Retrainer(config, self.knowledge.retrieval)
         self.recommender = Recommender(self.knowledge)
         self._scoring, self._freeze_at = scoring, freeze_at
+        self._shown: list[tuple[Shown, Impression]] = []
+        self.partition.worker.on_shown = lambda record, event: self._shown.append((record, event))
 
-    def run(self, events: Iterable[Event]) -> None:
+    def run(self, events: Iterable[Event], before_closing: Callable[["Replay"], None] | None = None) -> None:
         for event in events:
             self.apply(event)
+        if before_closing:
+            before_closing(self)
         self.partition.finish()
+        self._note_shown()
         self.learner.consume(self.partition.commit())
 
     def apply(self, event: Event) -> None:
@@ -52,10 +57,6 @@ class Replay:
                 # The learner has not seen the watch yet, so this is the list from just before it.
                 ranking = self.recommender.recommend(before, Ask(event.user, ts, ts), LIST_LENGTH)
                 self._scoring.listed(event, before, ranking, self.recommender)
-        if scored and isinstance(event, Impression):
-            for record in records:
-                if isinstance(record, Shown):
-                    self._scoring.shown(record, event, self.knowledge)
         self._learn(records)
 
     def summary(self, seconds: float) -> list[list[tuple[str, str, str]]]:
@@ -76,11 +77,20 @@ class Replay:
             ],
         ]
 
+    def _note_shown(self) -> None:
+        for record, event in self._shown:
+            if (event.ts or 0) >= self._scoring.start:
+                self._scoring.shown(record, event, self.knowledge)
+        self._shown.clear()
+
     def _learn(self, records: list[Record]) -> None:
+        if not records:
+            return
         if listings := [record for record in records if isinstance(record, Listing)]:
             self.recommender.put(listings)  # they come first among an event's records
+        self._note_shown()
         self.learner.consume(records[len(listings) :])
-        if records and not self.learner.frozen:
+        if not self.learner.frozen:
             self.retrainer.consume(records)
             due = self.retrainer.due or (len(records) > len(listings) and self.retrainer.index_lacks(0))
             if due and self.retrainer.retrain().passed:

@@ -1,12 +1,13 @@
 """What `replay` and `send` print: progress and problems on standard error, results on standard output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from streams.config import StreamConfig
 from streams.readers.formats import UnreadableFile
 from streams.readers.log import Log, data_files
 
@@ -31,13 +32,16 @@ class Problems:
             errors.print("Further rejections are only counted.")
 
 
-def read_log(paths: Sequence[Path], encoding: str, actions: Mapping[str, str], problems: Problems, live: bool) -> Log:
-    log = Log(problems, actions, live)
+def read_log(paths: Sequence[Path], encoding: str, config: StreamConfig, problems: Problems, live: bool) -> Log:
+    log = Log(problems, config, live)
     for path in data_files(paths):
         with errors.status("Reading"):
             log.add(path, encoding)
     if not log.count:
-        raise UnreadableFile(f"no valid events in {', '.join(map(str, paths))}")
+        unselected = f"; {log.ignored:,} rows were not selected, and `watchnext check` shows the rules" * bool(
+            log.ignored
+        )
+        raise UnreadableFile(f"no valid events in {', '.join(map(str, paths))}{unselected}")
     return log
 
 

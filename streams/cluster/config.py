@@ -24,6 +24,7 @@ TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 class ClusterConfig(StreamConfig):
     kafka: Names = Field(default_factory=list)
     redis: SecretStr | None = None
+    schema_registry: SecretStr | None = None
     namespace: TopicName = "watchnext"
     topics: Annotated[list[TopicName], NoDecode, BeforeValidator(listed)] = Field(default_factory=list)
     partitions: int = Field(default=4, ge=1, le=1024)
@@ -50,7 +51,8 @@ class ClusterConfig(StreamConfig):
 
     @property
     def input_topics(self) -> list[str]:
-        return list(dict.fromkeys(self.topics)) or [self.topic("events")]
+        """The API and `send` write to the first, so with a mapping that is our own, which it doesn't apply to."""
+        return list(dict.fromkeys([self.topic("events")] * bool(self.mapping or not self.topics) + self.topics))
 
     def topic(self, name: str) -> str:
         return f"{self.namespace}.{name}"

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from streams.cluster.clients import TIMEOUT, Message, consumer
 from streams.cluster.config import ClusterConfig
+from streams.cluster.decoding import Decoding
 from streams.cluster.merge import SILENCE, Arrived, Merge, Source
 from streams.cluster.topics import input_sources
 from streams.durations import milliseconds
-from streams.events import InvalidEvent, User, Video, parse_json, wall_clock
+from streams.events import MAX_AHEAD, InvalidEvent, User, Video, wall_clock
+from streams.worker import Progress
 
 _ROUND_EVENTS, _ROUND_BYTES = 2000, 2 * 2**20
 _QUEUED = 5000  # per partition, before it is paused
@@ -19,6 +21,7 @@ _LOOK_FOR_PARTITIONS = 30_000  # ms
 class Taken(NamedTuple):
     events: list[Arrived]
     letters: list[Message]  # for the dead-letter topic
+    ignored: int
     positions: dict[str, int]  # where to go on once these are stored
     arrival: int
     drained: bool  # nothing more is waiting
@@ -27,8 +30,9 @@ class Taken(NamedTuple):
 class Inputs:
     """Producers are other people's, so nothing here relies on keys or on which partition an event is in."""
 
-    def __init__(self, config: ClusterConfig, positions: Mapping[str, int]) -> None:
-        self._config, self._positions = config, dict(positions)
+    def __init__(self, config: ClusterConfig, progress: Progress) -> None:
+        self._config, self._positions, self._start = config, dict(progress.sources), progress.start
+        self._decoding = Decoding(config)
         self._consumer = consumer(config)
         self._partitions: dict[str, Any] = {}
         self._sources: dict[str, Source] = {}
@@ -51,7 +55,10 @@ class Inputs:
             self._positions[name] = source.queue[0].offset if source.queue else self._read[name]
         letters = [self._letter(arrived) for arrived in released if arrived.problem]
         drained = all(source.caught_up and not source.queue for source in self._sources.values())
-        return Taken([arrived for arrived in released if arrived.event], letters, dict(self._positions), now, drained)
+        selected = [arrived for arrived in released if arrived.events]
+        return Taken(
+            selected, letters, len(released) - len(selected) - len(letters), dict(self._positions), now, drained
+        )
 
     def _assign(self) -> None:
         """Starts from the released positions whenever the partitions have changed."""
@@ -63,14 +70,22 @@ class Inputs:
         self._merge = Merge(list(self._sources.values()), milliseconds(self._config.join_window) // 2 + SILENCE)
         self._consumer.assign(list(partitions.values()))
         starts = self._consumer.beginning_offsets(list(partitions.values()), TIMEOUT)
+        new = [partition for name, partition in partitions.items() if name not in self._positions]
+        firsts = starts | (self._after_replay(new) if self._start and new else {})
         for name, partition in partitions.items():
-            position = self._positions.get(name, starts[partition])
+            position = self._positions.get(name, firsts[partition])
             if position < starts[partition]:
                 logging.getLogger("watchnext").error(
                     "%d events expired unread in %s", starts[partition] - position, partition
                 )
             self._read[name] = max(position, starts[partition])
             self._consumer.seek(partition, self._read[name])
+
+    def _after_replay(self, partitions: list[Any]) -> dict[Any, int]:
+        """An event may be dated ahead of its record, so reading begins a little before the replay's end."""
+        ends = self._consumer.end_offsets(partitions, TIMEOUT)
+        found = self._consumer.offsets_for_times(dict.fromkeys(partitions, max(self._start - MAX_AHEAD, 0)), TIMEOUT)
+        return {own: found[own].offset if found[own] else ends[own] for own in partitions}
 
     def _fetch(self, wait: int) -> None:
         kafka = self._consumer
@@ -100,14 +115,18 @@ class Inputs:
     def _arrived(self, source: str, record: Any, now: int) -> Arrived:
         value = record.value or b""
         try:
-            event = parse_json(value, now, self._config.feedback_names)
+            events = self._decoding.events(record.topic, value, now)
         except InvalidEvent as error:
-            return Arrived(0, source, record.offset, len(value), None, (record.key, record.value, str(error)))
-        if isinstance(event, Video | User):  # often dated today, in front of the history that needs them
-            return Arrived(0, source, record.offset, len(value), event)
-        if event.ts is None:  # it arrived when it reached Kafka, however long we took
-            event.ts = record.timestamp if 0 < (record.timestamp or 0) < now else now
-        return Arrived(min(event.ts, now), source, record.offset, len(value), event)
+            return Arrived(0, source, record.offset, len(value), (), (record.key, record.value, str(error)))
+        kept, times = [], []
+        for event in events:
+            dated = not isinstance(event, Video | User)  # those are often dated today, in front of the history
+            if dated and event.ts is None:  # it arrived when it reached Kafka, however long we took
+                event.ts = record.timestamp if 0 < (record.timestamp or 0) < now else now
+            if event.ts is None or event.ts >= self._start:
+                kept.append(event)
+                times += [min(event.ts or 0, now)] * dated
+        return Arrived(min(times, default=0), source, record.offset, len(value), kept)
 
     def _letter(self, arrived: Arrived) -> Message:
         assert arrived.problem is not None

@@ -50,7 +50,8 @@ class KafkaFeed:
         for partition, cursor in zip(self._partitions, self.place.cursors, strict=True):
             self._consumer.seek(partition, cursor.message)
         whole = not place.offset and not any(self._consumer.beginning_offsets(self._partitions).values())
-        return () if whole else RedisStore(self._redis, self._config, ROUTER).listings()
+        router = RedisStore(self._redis, self._config, ROUTER)
+        return () if whole and not router.progress().start else router.listings()
 
     @property
     def place(self) -> Place:

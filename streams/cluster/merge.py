@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streams.events import Event, Impression, Watch
 
 SILENCE = 2000  # ms after which a partition that is caught up counts as idle
+_MOVING_TIME = (Impression, Watch)
 _LIVE = 60_000  # an older event is part of a backfill
 
 
@@ -17,8 +18,12 @@ class Arrived(NamedTuple):
     source: str
     offset: int
     size: int
-    event: Event | None
+    events: Sequence[Event]  # none if the record is rejected or ignored
     problem: tuple[bytes | None, bytes | None, str] | None = None  # the key, the value and why it was rejected
+
+    @property
+    def moves_time(self) -> bool:
+        return self.ts > 0 and any(isinstance(event, _MOVING_TIME) for event in self.events)
 
 
 @dataclass
@@ -40,7 +45,7 @@ class Merge:
 
     def add(self, source: Source, arrived: Arrived, now: int) -> None:
         source.queue.append(arrived)
-        if isinstance(arrived.event, Impression | Watch):
+        if arrived.moves_time:
             source.ts, source.heard = max(source.ts, arrived.ts), now
             if self._latest + self._tolerance < arrived.ts < now - _LIVE:
                 self._busy_since = now if now - self._busy_at > SILENCE else self._busy_since
@@ -56,7 +61,7 @@ class Merge:
             source = sources[at]
             released.append(arrived := source.queue.popleft())
             most_bytes -= arrived.size
-            if isinstance(arrived.event, Impression | Watch):
+            if arrived.moves_time:
                 self._latest = max(self._latest, arrived.ts)
             if source.queue:
                 heapq.heappush(heads, (source.queue[0].ts, at))

@@ -124,7 +124,7 @@ class RedisStore:
     def commit(self, changes: Changes) -> None:
         writes: list[Any] = ["offset", changes.progress.offset, 0, "progress", msgpack.encode(changes.progress), 0]
         for user, state in changes.users.items():
-            pending = bool(state and (state.windows or state.waiting))
+            pending = bool(state and state.pending)
             writes += (_USER + user, pack_user(state) if state else b"", int(pending))
         for key, until in changes.tombstones.items():
             writes += (f"{_TOMBSTONE}{key}", until, 0)

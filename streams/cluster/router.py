@@ -12,6 +12,7 @@ from streams.cluster.inputs import Inputs, Taken
 from streams.cluster.redis_store import ROUTER, RedisStore
 from streams.cluster.wire import Round, Routed, encode, partition_of
 from streams.events import Impression, Video, Watch, subject
+from streams.mapping.rules import MOST_RULES
 from streams.partition import TICK, Changes
 from streams.records import Listing, Record
 from streams.registry import Registry
@@ -29,7 +30,7 @@ class Router:
         self._progress = self._store.progress()
         self._listed: list[Record] = []
         self._registry = Registry(self._store, self._listed)
-        self._inputs = Inputs(config, self._progress.sources)
+        self._inputs = Inputs(config, self._progress)
         self._ticked_at = time.monotonic()
 
     def close(self) -> None:
@@ -41,7 +42,7 @@ class Router:
             self._ticked_at += passed
             # Time spent stalled is not idle time: events may have been held up just as long.
             elapsed = round(1000 * min(passed, 2 * TICK)) if taken.drained else 0
-        if taken.events or taken.letters or elapsed is not None:
+        if taken.events or taken.letters or taken.ignored or elapsed is not None:
             self._route(taken, elapsed)
             if taken.drained:
                 time.sleep(_GATHER)
@@ -49,9 +50,10 @@ class Router:
     def _route(self, taken: Taken, elapsed: int | None) -> None:
         config, progress = self._config, self._progress
         rounds = [Round([], [], taken.arrival, 0, elapsed) for _ in range(config.partitions)]
-        self._store.prefetch(videos=self._registry.unknown(a.event for a in taken.events if a.event))
-        for ts, source, offset, _, event, _ in taken.events:
-            assert event is not None
+        self._store.prefetch(videos=self._registry.unknown(event for own in taken.events for event in own.events))
+        # A record may give an event for each rule, and each needs a number of its own.
+        numbered = ((own, own.offset * MOST_RULES + at, e) for own in taken.events for at, e in enumerate(own.events))
+        for (ts, source, *_), offset, event in numbered:
             self._registry.apply(event, taken.arrival)
             if isinstance(event, Video):
                 progress.fates[Fate.UNJOINED] += 1
@@ -69,19 +71,21 @@ class Router:
 
         # One message for each partition, so that a failure can't leave a gap before a later success.
         routed = [Message(config.topic("routed"), encode(body), partition=at) for at, body in enumerate(rounds)]
-        self._outlet.deliver([*self._catalog_messages(listings), *taken.letters, *routed])
+        self._outlet.deliver([*catalog_messages(config, listings), *taken.letters, *routed])
         progress.fates[Fate.REJECTED] += len(taken.letters)
+        progress.fates[Fate.IGNORED] += taken.ignored
         progress.sources = taken.positions
         progress.offset += 1
         self._store.commit(Changes(progress.offset - 1, progress, {}, self._registry.changed, []))
         self._registry.changed.clear()
         self._listed.clear()
 
-    def _catalog_messages(self, listings: list[Listing]) -> list[Message]:
-        """Keyed by revision too: under compaction, a stalled former router's write must not replace a newer one."""
-        topic, messages = self._config.topic("catalog"), []
-        for listing in listings:
-            messages.append(Message(topic, encode(listing), f"{listing.revision}:{listing.video}".encode()))
-            if listing.revision > 1:
-                messages.append(Message(topic, None, f"{listing.revision - 1}:{listing.video}".encode()))
-        return messages
+
+def catalog_messages(config: ClusterConfig, listings: list[Listing]) -> list[Message]:
+    """Keyed by revision too: under compaction, a stalled former router's write must not replace a newer one."""
+    topic, messages = config.topic("catalog"), []
+    for listing in listings:
+        messages.append(Message(topic, encode(listing), f"{listing.revision}:{listing.video}".encode()))
+        if listing.revision > 1:
+            messages.append(Message(topic, None, f"{listing.revision - 1}:{listing.video}".encode()))
+    return messages

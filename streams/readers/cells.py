@@ -3,6 +3,7 @@
 import re
 
 from streams.events import InvalidEvent
+from streams.mapping import values
 
 Row = dict[str, str]
 
@@ -19,8 +20,7 @@ def digits(row: Row, column: str) -> str:
 
 
 def identifier(row: Row, column: str) -> str:
-    match = _WHOLE.fullmatch(row[column])
-    return match[1] if match else row[column]
+    return values.identifier(row[column])
 
 
 def flag(row: Row, column: str) -> bool:

@@ -63,7 +63,7 @@ def for_header(header: list[str]) -> Callable[[Row], list[Any]] | None:
     columns = set(header)
     if {"user_id", "video_id", "time_ms", "is_click", "play_time_ms"} <= columns:
         return _Log()
-    if {"video_id", "author_id"} <= columns:
+    if {"video_id", "author_id", "upload_dt"} <= columns:
         return _video
     if {"user_id", "user_active_degree"} <= columns:
         return _user

@@ -1,24 +1,26 @@
 """Files as one log: every row validated, and the events sorted by time on disk, so that size doesn't matter."""
 
-import gzip
 import sqlite3
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from msgspec import Struct, msgpack
 
+from streams.config import StreamConfig
 from streams.events import Event, Impression, InvalidEvent, User, Video, checked, normalise, validate, wall_clock
-from streams.readers.formats import UnreadableFile, recognise
+from streams.mapping.mapper import Normalised
+from streams.mapping.rules import Rule
+from streams.mapping.values import Ambiguous
+from streams.readers.formats import Source, UnreadableFile, opened
 
-_DATA_SUFFIXES = {".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".dat", ".data"}
+_DATA_SUFFIXES = {".jsonl", ".json", ".ndjson", ".csv", ".tsv", ".dat", ".data", ".parquet", ".pq", ".avro"}
 _NOTES = ("LICENSE", "README")
 _START, _END = -1, 2**62
 
 
 class Rejection(NamedTuple):
-    path: Path
+    path: str
     line: int
     reason: str
 
@@ -60,21 +62,37 @@ class Log:
     Other rows without a time are rejected; in a `live` log they come last, to be stamped when they arrive.
     """
 
-    def __init__(self, reject: Callable[[Rejection], None], actions: Mapping[str, str], live: bool = False) -> None:
-        self.count = self.shown = 0  # events; videos in impressions
-        self._reject, self._actions, self._live = reject, actions, live
+    def __init__(self, reject: Callable[[Rejection], None], config: StreamConfig, live: bool = False) -> None:
+        self.count = self.shown = self.ignored = 0  # events; videos in impressions; rows that gave no event
+        self.understood: dict[str, str | Sequence[Rule]] = {}  # by file
+        self._reject, self._config, self._live = reject, config, live
+        self._actions = config.feedback_names
         self._db = sqlite3.connect("")  # a temporary file, which the system removes however we end
         self._db.execute("CREATE TABLE events (ts INTEGER, event BLOB)")
 
     def add(self, path: Path, encoding: str = "utf-8-sig") -> None:
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
         try:
-            with opener(path, "rt", encoding=encoding) as text:
-                self.count += self._db.executemany("INSERT INTO events VALUES (?, ?)", self._rows(path, text)).rowcount
+            with opened(path, encoding, self._config) as source:
+                self.extend(str(path), source)
         except UnicodeError as error:
             raise UnreadableFile(f"{path}: {error}; name the file's encoding, as in --encoding latin-1") from None
-        except (UnreadableFile, OSError, EOFError, LookupError, zlib.error) as error:
-            raise UnreadableFile(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        except sqlite3.Error as error:
+            raise UnreadableFile(f"can't sort {path} in the folder for temporary files: {error}") from None
+        except Exception as error:  # each kind of compression has errors of its own for a damaged file
+            raise UnreadableFile(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+    def extend(self, name: str, source: Source) -> None:
+        self.understood[name] = source.understood
+        self.count += self._db.executemany("INSERT INTO events VALUES (?, ?)", self._rows(name, source)).rowcount
+
+    def cut(self, until: int) -> None:
+        """Leave out the events from this time on."""
+        self.count -= self._db.execute("DELETE FROM events WHERE ts >= ?", (until,)).rowcount
+
+    @property
+    def end(self) -> int:
+        """Just after the last event."""
+        return int(self._db.execute("SELECT coalesce(max(ts), 0) + 1 FROM events").fetchone()[0])
 
     def __iter__(self) -> Iterator[Event]:
         decode = msgpack.Decoder(Event).decode
@@ -86,20 +104,23 @@ class Log:
         query = f"SELECT ts {dated} ORDER BY ts LIMIT 1 OFFSET (SELECT CAST(count(*) * ? AS INT) {dated})"
         return int((self._db.execute(query, (share,)).fetchone() or [0])[0])
 
-    def _rows(self, path: Path, text: Any) -> Iterator[tuple[int, bytes]]:
-        source, now = recognise(path.name.lower(), text), wall_clock()
+    def _rows(self, name: str, source: Source) -> Iterator[tuple[int, bytes]]:
+        now = wall_clock()
         for line, row in source.rows:
             try:
                 events = [self._validated(raw, now) for raw in source.translate(row)]
                 yield from [(self._order(event), msgpack.encode(event)) for event in events]
                 self.shown += sum([len(event.videos) for event in events if isinstance(event, Impression)])
+                self.ignored += not events
+            except Ambiguous as error:
+                raise UnreadableFile(f"line {line}: {error}") from None
             except InvalidEvent as error:
-                self._reject(Rejection(path, line, str(error)))
+                self._reject(Rejection(name, line, str(error)))
 
     def _validated(self, raw: Any, now: int) -> Event:
         if isinstance(raw, Struct):
             return checked(cast(Event, raw), now, self._actions)
-        return validate(_with_id(normalise(raw)), now, self._actions)
+        return validate(_with_id(raw if isinstance(raw, Normalised) else normalise(raw)), now, self._actions)
 
     def _order(self, event: Event) -> int:
         if event.ts is not None:

@@ -1,69 +1,44 @@
-"""MovieLens and MovieTweetings. A rating stands for a watch of unknown length."""
+"""MovieLens and MovieTweetings: the columns of their files without a header, and the files that aren't used."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from streams.events import InvalidEvent
-from streams.readers.cells import Row, identifier
 
-
-def _rating(row: Row) -> list[Any]:
-    return [
-        {
-            "type": "watch",
-            "user": identifier(row, "userid"),
-            "video": identifier(row, "movieid"),
-            "ts": row["timestamp"],
-        }
-    ]
-
-
-def _movie(row: Row) -> list[Any]:
-    tags = [tag for tag in row["genres"].split("|") if tag and tag != "(no genres listed)"]
-    return [{"type": "video", "video": identifier(row, "movieid"), "title": row["title"], "tags": tags}]
-
-
-def _user(row: Row) -> list[Any]:
-    return [{"type": "user", "user": row.pop("userid"), "attrs": row}]
-
-
-def _unused(row: Row) -> list[Any]:
-    return []
-
-
-_TABLES = {
-    ("userid", "movieid", "rating", "timestamp"): _rating,
-    ("movieid", "title", "genres"): _movie,
-    ("userid", "gender", "age", "occupation", "zip"): _user,
-    # The other files of the published folders.
-    ("userid", "twitterid"): _unused,
-    ("userid", "movieid", "tag", "timestamp"): _unused,
-    ("movieid", "imdbid", "tmdbid"): _unused,
-    ("movieid", "tagid", "relevance"): _unused,
-    ("tagid", "tag"): _unused,
+_USED = {
+    "ratings": ("userid", "movieid", "rating", "timestamp"),
+    "movies": ("movieid", "title", "genres"),
+    "users": ("userid", "gender", "age", "occupation", "zip"),
 }
+_TAGS = ("userid", "movieid", "tag", "timestamp")
+_UNUSED = (
+    ("userid", "twitterid"),
+    _TAGS,
+    ("movieid", "imdbid", "tmdbid"),
+    ("movieid", "tagid", "relevance"),
+    ("tagid", "tag"),
+)
 
 
-def for_header(header: list[str]) -> Callable[[Row], list[Any]] | None:
-    return next((translate for columns, translate in _TABLES.items() if set(columns) <= set(header)), None)
+def is_unused(header: Sequence[str]) -> bool:
+    return tuple(header) in _UNUSED
 
 
-def for_plain_line(name: str, line: str) -> Callable[[str], list[Any]] | None:
-    """The older files have no header, so the number of columns tells them apart."""
+def for_plain_line(name: str, line: str) -> tuple[Callable[[str], dict[str, str]], Sequence[str]] | None:
+    """What makes a record of each line, and its columns. Their number tells the files apart."""
     separator = "\t" if name.startswith("u.data") else "::"
     count = line.count(separator) + 1
-    columns = next((columns for columns in _TABLES if len(columns) == count), None)
+    columns = next((own for own in (*_USED.values(), *_UNUSED) if len(own) == count), None)
     # A damaged first line must not decide what a file with a published name is.
-    for prefix, place in (("ratings", 0), ("movies", 1), ("tags", 4)):
+    for prefix, own in (("ratings", _USED["ratings"]), ("movies", _USED["movies"]), ("tags", _TAGS)):
         if name.startswith(prefix) and count > 1:
-            columns = list(_TABLES)[place]
-    if columns is None or (count == 2 and not name.startswith(("users", "ratings", "movies"))):
+            columns = own
+    if columns is None or (count == 2 and not name.startswith(tuple(_USED))):
         return None
 
-    def translate(line: str) -> list[Any]:
+    def record(line: str) -> dict[str, str]:
         cells = [cell.strip() for cell in line.split(separator)]
         if len(cells) != len(columns):
             raise InvalidEvent(f"the row has {len(cells)} columns, not the {len(columns)} of {'::'.join(columns)}")
-        return _TABLES[columns](dict(zip(columns, cells, strict=True)))
+        return dict(zip(columns, cells, strict=True))
 
-    return translate
+    return record, columns

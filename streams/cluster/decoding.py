@@ -1,0 +1,33 @@
+"""An input topic's records as events: ours as they are, and a site's own through its mapping."""
+
+from kafka.errors import KafkaError
+
+from streams.cluster.config import ClusterConfig
+from streams.events import MAX_EVENT_BYTES, Event, InvalidEvent, decode_json, normalise, parse_json, validate
+from streams.mapping.avro import RegistryDown, SchemaRegistry
+from streams.mapping.mapper import Mapper
+
+
+class Decoding:
+    def __init__(self, config: ClusterConfig) -> None:
+        self._actions = config.feedback_names
+        self._registry = SchemaRegistry(config.schema_registry.get_secret_value()) if config.schema_registry else None
+        theirs = [topic for topic in config.input_topics if topic != config.topic("events")]
+        mappers = {topic: Mapper(config.mapping, config.date_order, topic) for topic in theirs}
+        self.mappers = {topic: mapper for topic, mapper in mappers.items() if mapper.rules}
+
+    def events(self, topic: str, value: bytes, now: int) -> list[Event]:
+        """None if the mapping doesn't select the record. Raises InvalidEvent."""
+        mapper, framed = self.mappers.get(topic), value.startswith(b"\0")
+        if not (mapper or framed) or len(value) > MAX_EVENT_BYTES:
+            return [parse_json(value, now, self._actions)]
+        if not framed:
+            record = decode_json(value)
+        elif self._registry is None:
+            raise InvalidEvent("not valid JSON; if it is Avro, set `schema_registry`")
+        else:
+            try:
+                record = self._registry.decode(value)
+            except RegistryDown as error:
+                raise KafkaError(str(error)) from None  # which every reader waits out
+        return [validate(fields, now, self._actions) for fields in (mapper(record) if mapper else [normalise(record)])]

@@ -1,0 +1,111 @@
+"""Leaves a replay's users, catalog and models where a service or a cluster starts from them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kafka.errors import KafkaError
+from redis import RedisError
+
+from streams.batches import batched
+from streams.errors import Refusal
+from streams.events import wall_clock
+from streams.feed import Place
+from streams.keys import user_key
+from streams.partition import Changes, Store
+from streams.shelf import Shelf
+from streams.verdicts import Verdict
+from streams.worker import Progress
+from watchnext.folder import DataFolder
+from watchnext.outages import explain
+from watchnext.settings import Settings
+
+if TYPE_CHECKING:
+    from watchnext.replay import Replay
+
+_AT_ONCE = 1000
+
+
+def _state(replay: "Replay", catalog: Store, workers: Sequence[Store], until: int) -> None:
+    """The catalog's store may be a worker's too. Its progress is written last, and says that all is there."""
+    whole, now = replay.partition.progress, wall_clock()
+    shares = [Progress(latest=whole.latest, watermark=whole.watermark) for _ in workers]
+    shares[0].totals, shares[0].fates = whole.totals, whole.fates
+    for listings in batched(replay.store.listings(), _AT_ONCE):
+        catalog.commit(Changes(0, Progress(), {}, {listing.video: listing for listing in listings}, []))
+    for at, (store, progress) in enumerate(zip(workers, shares, strict=True)):
+        users = ((user, state) for user, state in replay.store.users() if user_key(user) % len(workers) == at)
+        for some in batched(users, _AT_ONCE):
+            for _, state in some:
+                state.active = progress.census.note(0, now, 2**62)  # their lifetime starts now
+                progress.open_joins += state.open_joins
+            store.commit(Changes(0, Progress(), dict(some), {}, []))
+        tombstones = {key: ts for key, ts in replay.store.tombstones.items() if key % len(workers) == at}
+        progress.start = until
+        store.commit(Changes(0, progress, {}, {}, [], tombstones))
+    if catalog not in workers:
+        catalog.commit(Changes(0, Progress(latest=whole.latest, start=until), {}, {}, []))
+
+
+def _models(replay: "Replay", settings: Settings, location: str | Path) -> None:
+    from streams.publishing import RankerPublisher
+    from streams.retrieval_versions import RetrievalVersions
+
+    retrainer = replay.retrainer
+    retrainer.retrain()  # the watches that it holds are in no log of the service
+    RetrievalVersions(location, settings).publish(retrainer.retrieval, Place(), Verdict(True, "from a replay"))
+    RankerPublisher(location, replay.learner).publish(Place(), checkpoint=True)
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (KafkaError, RedisError) as error:
+        raise Refusal(f"can't save to {explain(error)}") from None
+
+
+class ToFolder:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise Refusal(f"can't save to {path}: it must be a new or empty folder")
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path, self._settings = path, settings
+
+    def save(self, replay: "Replay", until: int) -> str:
+        folder = DataFolder(self._path)
+        with folder.lock("serve"), closing(folder.store()) as store:
+            _models(replay, self._settings, self._path / "models")
+            _state(replay, store, [store], until)
+        return f"`watchnext serve --data {self._path}` goes on from here, with the same settings."
+
+
+class ToCluster:
+    def __init__(self, settings: Settings) -> None:
+        from streams.cluster.redis_store import ROUTER, connect, state_key
+        from watchnext.cluster_roles import prepare
+
+        settings.require("kafka", "redis", "models")
+        self._settings, self._redis = settings, connect(settings)
+        with _reaching():
+            prepare(settings)
+            used = self._redis.exists(*(state_key(settings, name) for name in (ROUTER, *range(settings.partitions))))
+        if used or any(
+            Shelf(f"{settings.models_location.rstrip('/')}/{own}").names() for own in ("ranker", "candidates")
+        ):
+            raise Refusal("this cluster has state or models already; save to a new `namespace` and `models`")
+
+    def save(self, replay: "Replay", until: int) -> str:
+        from streams.cluster.clients import Outlet
+        from streams.cluster.redis_store import ROUTER, RedisStore
+        from streams.cluster.router import catalog_messages
+
+        settings = self._settings
+        _models(replay, settings, settings.models_location)
+        router, *workers = (RedisStore(self._redis, settings, name) for name in (ROUTER, *range(settings.partitions)))
+        with _reaching(), closing(Outlet(settings)) as outlet:
+            for listings in batched(replay.store.listings(), _AT_ONCE):
+                outlet.deliver(catalog_messages(settings, listings))
+            _state(replay, router, workers, until)
+        return "Start the cluster's roles, with the same settings: they go on from here."
