@@ -45,12 +45,16 @@ kafka() {
   need java "Java 17 or later"
   local jars java
   jars=$cache/kafka-$(cksum <"$here/local/pom.xml" | cut -d' ' -f1)
+  mkdir -p "$cache"
+  exec 9>"$cache/kafka.lock"
+  flock 9 # several may start at once
   if [ ! -d "$jars" ]; then
     need mvn Maven
     echo "Fetching Apache Kafka" >&2
     mvn --quiet --batch-mode --file "$here/local/pom.xml" dependency:copy-dependencies "-DoutputDirectory=$jars.$$"
     mv "$jars.$$" "$jars"
   fi
+  exec 9>&-
   cat >"$data/kafka.properties" <<END
 process.roles=broker,controller
 node.id=1

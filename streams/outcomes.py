@@ -55,7 +55,11 @@ class Outcomes:
         """Returns the flags that its tiles start with."""
         self._surface(surface)[0] += len(event.videos)
         flags, experiment = APART * apart, self._experiment
-        if not experiment or ts >= experiment.end or not experiment.covers((event.context or {}).get("surface")):
+        if not (
+            experiment
+            and experiment.start <= ts < experiment.end
+            and experiment.covers((event.context or {}).get("surface"))
+        ):
             return flags
         arm = event.arm or (None if self._named_only else experiment.arm_of(event.user))
         if arm not in experiment.arms:

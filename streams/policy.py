@@ -105,6 +105,7 @@ class Experiment(Config):
     """The first arm is the one that the others are compared with."""
 
     name: Name
+    start: Moment = 0
     end: Moment
     primary: Metric = "watch_time"
     surfaces: list[str] = Field(default_factory=list)

@@ -65,6 +65,16 @@ class SqliteStore:
     def close(self) -> None:
         self._db.close()
 
+    def copy_to(self, path: Path) -> None:
+        """As of one moment, while others go on writing."""
+        self._db.execute("VACUUM INTO ?", (str(path),))
+
+    def user_ids(self) -> Iterator[str]:
+        return (user for (user,) in self._db.execute("SELECT id FROM users"))
+
+    def tombstones(self) -> set[tuple[int, int]]:
+        return set(self._db.execute("SELECT key, until FROM tombstones"))
+
     def user(self, user: str) -> UserState | None:
         row = self._db.execute("SELECT state FROM users WHERE id = ?", (user,)).fetchone()
         return unpack_user(row[0]) if row else None

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_keys
+from streams.durations import DAY
 from streams.events import Attrs, Feedback, Impression, Search, User, Watch, patch_attrs
 from streams.keys import Space, attr_amounts, attr_keys, key_of, surface_key, user_key, video_key, word_keys
 from streams.records import Viewer, Watched
@@ -17,6 +18,7 @@ CONTEXT_KEYS = 14
 SEARCH_KEYS = 128
 _SEARCHES = 50
 _DISLIKES = 1000
+_TAUGHT_A_DAY = 10_000
 _WORDS_PER_SEARCH = 8
 _IDS_PER_GENERATION = 4096
 
@@ -107,6 +109,15 @@ class UserState(Struct, array_like=True):
     signed_in: int = 0
     forgotten: int = 0  # events up to this time are dropped
     gathering: list[Gathering] = field(default_factory=list)
+    busy_until: int = 0  # see `may_teach`
+
+    def may_teach(self, ts: int) -> bool:
+        """Whether the models may learn from one more impression or viewing. A leaky bucket keeps bots' floods out."""
+        ts = max(ts, self.latest)
+        if self.busy_until - ts >= DAY:
+            return False
+        self.busy_until = max(self.busy_until, ts) + DAY // _TAUGHT_A_DAY
+        return True
 
     @property
     def pending(self) -> bool:

@@ -24,6 +24,7 @@ from streams.roster import Roster, Users
 from streams.users import Gathering, UserState, Waiting, Window
 
 _MAX_WAITING = 1000  # per user
+_REWATCH_GAP = 3_600_000  # ms; the models don't hear of a viewing so soon after the last, or a loop would trend
 
 
 class Fate(StrEnum):
@@ -200,6 +201,9 @@ class Worker:
                 fate = self._gather(state, event, ts, impression)
             elif tiles.span(state, impression):  # a repeat whose id was forgotten
                 fate = Fate.DUPLICATE
+            elif not state.may_teach(ts):
+                state.impressions += len(event.videos)
+                fate = Fate.IGNORED
             else:
                 fate = self._show(state, event, ts, impression, self._deadline(event.user, ts))
         else:
@@ -239,6 +243,8 @@ class Worker:
             return Fate.DUPLICATE
         own = next((own for own in state.gathering if own.impression == slate), None)
         if own is None:
+            if not state.may_teach(ts):
+                return Fate.IGNORED
             deadline = self.progress.watermark + min(gathering.GATHERED_FOR, self._window // 2)
             closes = self._deadline(event.user, ts)
             own = Gathering(min(deadline, closes or deadline), closes, slate, replace(event, ts=ts, videos=[]), [])
@@ -299,6 +305,8 @@ class Worker:
         flags = TILES.get(state.tiles, place).flags if place >= 0 else 0
         if same or flags & CLICKED:
             self.outputs.append(Progressed(state.key(event.user), video, seconds))
+        elif (known and abs(ts - known.ts) < _REWATCH_GAP) or not state.may_teach(ts):
+            state.watches += 1
         else:
             viewer = state.as_of(ts).viewer(event.user, self._now(ts), apart=bool(flags & APART))
             viewer.tiles = b""  # they would give the watch away, and a site may have none

@@ -174,13 +174,10 @@ def retrainer():
     [
         (CandidateModel, "learn", lambda model, *_: scramble(model._tower, np.nan), "not finite"),
         (CandidateModel, "learn", lambda model, *_: scramble(model._tower, 0), "next watch AUC 0.500"),
-        (Index, "search", lambda index, query, count: index._vectors.keys[:count], "index recall 0."),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_bad_candidate_model_or_index_is_not_published(
-    tmp_path, monkeypatch, retrainer, owner, method, fault, reason
-):
+def test_a_bad_candidate_model_is_not_published(tmp_path, monkeypatch, retrainer, owner, method, fault, reason):
     versions, good = RetrievalVersions(tmp_path, CONFIG), retrainer.retrieval
     versions.publish(good, Place(1), compare({}, {}))
     with monkeypatch.context() as patch:

@@ -108,7 +108,8 @@ def test_later_outcomes_are_corrections_within_the_horizon():
 )
 def test_progress_reports_count_once(reports, viewings):
     run = Run(*(watch("a", when, seconds=seconds) for when, seconds in reports))
-    assert (run.user.watches, len(run.of(Watched)), run.user.history) == (viewings, viewings, ["a"])
+    assert (run.user.watches, run.user.history) == (viewings, ["a"])
+    assert 1 <= len(run.of(Watched)) <= viewings  # the models don't hear of one that comes soon after another
 
 
 def test_a_skip_is_no_click_but_its_seconds_count():
@@ -185,7 +186,9 @@ def test_shuffled_and_repeated_events_give_the_true_labels(seed):
         labels[corrected.impression][corrected.place] = TILES.get(corrected.tile, 0).seconds
     assert {key: [0 if math.isnan(s) else s for s in seconds] for key, seconds in labels.items()} == truth
     assert len(run.of(Closed)) == len(run.of(Shown)) == 60
-    assert len(run.of(Watched)) == sum(total > 0 for totals in truth.values() for total in totals)
+    states = [state for _, state in run.store.users()]
+    assert sum(state.watches for state in states) == sum(total > 0 for totals in truth.values() for total in totals)
+    assert len(run.of(Watched)) == sum(len(state.history) for state in states)
     assert (run.fates["duplicate"], sum(run.fates.values())) == (30, len(events) + 30)
 
 

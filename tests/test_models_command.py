@@ -109,7 +109,8 @@ def test_an_arm_is_served_by_its_pinned_version(site, request):
     replies = [site.api.client.post("/v1/rank", json={"user": n, "videos": ["a", "b"]}).json() for n in range(20)]
     steps = {reply["arm"]: int(reply["model"][1:].split(".")[0]) for reply in replies}
     assert 0 < steps["old"] < steps["live"]
-    assert len({reply["videos"][0]["score"] for reply in replies}) == 2
+    old, live = ({reply["videos"][0]["score"] for reply in replies if reply["arm"] == arm} for arm in ("old", "live"))
+    assert not old & live
 
 
 def test_a_service_says_when_watches_stop_and_an_operator_can_accept_it(service):

@@ -97,6 +97,8 @@ def test_a_date_that_can_be_read_in_several_ways_needs_a_flag(tmp_path):
         ("007", "1.23457E+24", "lost digits"),
         ("1700000060", "20231114", "may be a date"),
         ("1700000060", "2023-11-14 10:00 CST", "zone CST"),
+        ("1700000060", "45244.9", "spreadsheet's number"),
+        (CLEAN, CLEAN.replace(",", ";").replace("12.5", "12,5").replace("2467", "2.467"), "may mark thousands"),
         ("user_id", "who", "columns are not known"),
         ("timestamp", "watch_time", "columns are not known"),
     ],

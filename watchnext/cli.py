@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from streams.errors import Refusal
-from watchnext import cli_logs, cli_models
+from watchnext import cli_backups, cli_logs, cli_models
 from watchnext.cli_options import Config, Host, JoinWindow, Port, Seed
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 
 app.add_typer(cli_logs.app)
+app.add_typer(cli_backups.app)
 app.add_typer(cli_models.app, name="models")
 _CLUSTER = "Roles of a cluster"
 

@@ -31,7 +31,7 @@ def _state(replay: "Replay", catalog: Store, workers: Sequence[Store], until: in
     """The catalog's store may be a worker's too. Its progress is written last, and says that all is there."""
     whole, now = replay.partition.progress, wall_clock()
     shares = [Progress(latest=whole.latest, watermark=whole.watermark) for _ in workers]
-    shares[0].totals, shares[0].fates = whole.totals, whole.fates
+    shares[0].totals.surfaces, shares[0].fates = whole.totals.surfaces, whole.fates  # no arm was served then
     for listings in batched(replay.store.listings(), _AT_ONCE):
         catalog.commit(Changes(0, Progress(), {}, {listing.video: listing for listing in listings}, []))
     for at, (store, progress) in enumerate(zip(workers, shares, strict=True)):
@@ -39,6 +39,7 @@ def _state(replay: "Replay", catalog: Store, workers: Sequence[Store], until: in
         for some in batched(users, _AT_ONCE):
             for _, state in some:
                 state.active = progress.census.note(0, now, 2**62)  # their lifetime starts now
+                state.trial = None
                 progress.open_joins += state.open_joins
             store.commit(Changes(0, Progress(), dict(some), {}, []))
         tombstones = {key: ts for key, ts in replay.store.tombstones.items() if key % len(workers) == at}

@@ -1,5 +1,6 @@
 """Applies a mapping's rules to records."""
 
+import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
 from typing import Any
@@ -10,6 +11,7 @@ from streams.mapping.paths import Path, compiled
 from streams.mapping.rules import TABLES, DateOrder, Rule
 
 Fields = dict[str, Any]  # of an event, as `normalise` gives them
+_YEAR = re.compile(r"(18|19|20)\d\d")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -26,7 +28,9 @@ def _table(table: Any) -> Fields:
 
 def _reader(key: str, rule: Rule, order: DateOrder | None) -> Callable[[Any], Any]:
     match key:
-        case "ts" | "published" | "expires":
+        case "published":  # which may be just a year
+            return lambda value: values.moment(f"{value}-01-01" if _YEAR.fullmatch(str(value)) else value, order)
+        case "ts" | "expires":
             return lambda value: values.moment(value, order)
         case "seconds" | "added" | "duration":
             return lambda value: values.seconds(value, _SECONDS[rule.unit])

@@ -23,6 +23,7 @@ _RUN_ON_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), False
 )
+_SPREADSHEET_DAYS = (36526, 54789)  # the years 2000 to 2049
 _ISO_LENGTH = TypeAdapter(timedelta)
 
 
@@ -98,6 +99,8 @@ def moment(value: Any, order: DateOrder | None) -> int:
     if _ROUNDED.fullmatch(text := str(value)) or _RUN_ON_DATE.fullmatch(text):
         raise Ambiguous(f"{text} may be a date or a rounded number; export times in ISO 8601 or as plain epoch times")
     if (found := _number(value)) is not None:
+        if _SPREADSHEET_DAYS[0] <= found < _SPREADSHEET_DAYS[1]:
+            raise Ambiguous(f"{text} looks like a spreadsheet's number for a date; export times in ISO 8601")
         return (
             parse_time(found)
             if not 1e14 <= found < 1e20

@@ -28,7 +28,8 @@ Rows = Iterator[tuple[int, Any]]  # with the numbers of their lines
 
 _TITLE_LINES = 10  # that may stand above a header
 _TRIED_ROWS = 1000  # to see whether the mapping is for a file
-_MISSING = frozenset({"", "NULL", "null", "\\N", "NaN", "nan"})
+_DECIMAL_COMMA, _THOUSANDS = re.compile(r"\d+,\d+"), re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_MISSING = frozenset({"", "NULL", "null", "\\N", "NaN", "nan", "n/a", "N/A", "#N/A"})
 
 
 class UnreadableFile(Refusal):
@@ -147,11 +148,29 @@ def _as_text(record: dict[str, Any]) -> dict[str, str]:
     return {name.lower(): "" if value is None else str(value) for name, value in record.items()}
 
 
+class _Marks:
+    """Where a comma marks decimals, the point in 5.400 is likely to mark thousands."""
+
+    def __init__(self) -> None:
+        self._comma = self._point = ""
+
+    def check(self, line: int, cells: list[str]) -> None:
+        self._comma = self._comma or next(filter(_DECIMAL_COMMA.fullmatch, cells), "")
+        self._point = self._point or next(filter(_THOUSANDS.fullmatch, cells), "")
+        if self._comma and self._point:
+            raise UnreadableFile(
+                f"by line {line} it has both {self._comma} and {self._point}, whose point may mark thousands;"
+                " export numbers without such marks"
+            )
+
+
 def _cells(lines: Iterable[tuple[int, str]], first: int, delimiter: str) -> Rows:
     reader = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    start = first + 1
+    start, marks = first + 1, _Marks()
     try:
         for cells in reader:
+            if delimiter == ";":
+                marks.check(start, cells)
             if any(map(str.strip, cells)):
                 yield start, cells
             start = first + reader.line_num + 1

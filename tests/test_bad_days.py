@@ -1,0 +1,151 @@
+"""Odd values, a bot, damaged and old data, backups, a lost Redis, and requests made up from the API's schema."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from serving.ranking import Ask
+from streams.keys import video_key
+from streams.records import Shown, Watched
+from streams.verdicts import not_finite
+from tests.clusters import Cluster, Redis
+from tests.logs import at, clubs, impression, records_of, replayed, simulated, watch
+from tests.servers import Service, run, until
+
+YEAR = 365 * 86_400
+FIXTURES = Path(__file__).parent / "stored"
+TINY = {"WATCHNEXT_RANKER": '{"shared_widths": [4], "dimensions": 2}', "WATCHNEXT_CANDIDATES": '{"dimensions": 4}'}
+
+
+def visit(n, when, videos="ab", **more):
+    return [impression(str(n), when, videos, f"u{n % 50}"), watch(videos[0], when, str(n), f"u{n % 50}", **more)]
+
+
+DAYS = {
+    "a watch ten times its video": [{"type": "video", "video": "a", "duration": 9}, *visit(0, 0, seconds=90)],
+    "the longest watch": [event for n in range(300) for event in visit(n, n, seconds=1e7)],
+    "zero duration": [{"type": "video", "video": "a", "duration": 0}, *visit(0, 0, seconds=0)],
+    "a video twice in a slate": [event for n in range(200) for event in visit(n, n, "aab")],
+    "one timestamp": [event for n in range(500) for event in visit(n, 0)],
+    "a ten-year gap": [*visit(0, 0), *visit(1, 10 * YEAR)],
+    "a clock that steps back": [*visit(0, 9000), *visit(1, 0), *visit(2, 8900)],
+    "an attribute that changes type": [
+        event
+        for n, value in enumerate(60 * [1, "one", True, ["x"], -1e300, None])
+        for event in [{"type": "video", "video": "a", "attrs": {"x": value}}, *visit(n, n)]
+    ],
+    "identical videos": [{"type": "video", "video": f"same{n}", "title": "Same"} for n in range(5000)],
+}
+
+
+@pytest.mark.parametrize("day", DAYS)
+def test_odd_values_are_counted_and_leave_a_working_model(day):
+    after = [event for n in range(1000, 1200) for event in visit(n, 10 * YEAR + n, "cdefghijklm", seconds=5)]
+    replay = replayed([*DAYS[day], *after])
+    replay.run([])
+    assert replay.retrainer.retrain().passed
+    replay.knowledge.use(replay.retrainer.retrieval)
+    assert sum(replay.partition.progress.fates.values()) == len(DAYS[day]) + len(after)
+    assert not not_finite(replay.learner.export(whole=False))
+    now = at(10 * YEAR + 2000)
+    page = replay.recommender.recommend(replay.store.user("u1"), Ask("u1", now, now), 10)
+    assert len(set(page.keys.tolist())) == 10 and np.isfinite(page.scores).all() and page.scores.min() > 0
+
+
+def test_a_bot_takes_over_neither_trending_nor_training():
+    flood = [watch("spam" if n % 2 else f"spam{n % 3000}", 2000 + n / 1000, user="bot") for n in range(30_000)]
+    flood += [impression(str(n), 2100, "x", "bot") for n in range(100)]
+    records = records_of([*clubs(2000), *flood])
+    watched = [record.video for record in records if isinstance(record, Watched)]
+    assert watched.count(video_key("spam")) == 1 and len(watched) <= 2000 + 10_000
+    assert sum(isinstance(record, Shown) for record in records) < 10
+
+
+def test_a_cut_checkpoint_and_a_changed_model_setting_are_explained_and_nothing_is_lost(service):
+    service.start("--join-window", "1s").post(*visit(0, 0))
+    service.settle()
+    assert service.stop() == 0
+    changed = run("serve", "--data", service.data, "--port", 0, WATCHNEXT_RANKER__EXPERTS="2")
+    assert changed.returncode == 1 and "`ranker.experts` = 4" in changed.stderr
+    snapshot = max(service.data.glob("models/ranker/*.snapshot"))
+    snapshot.write_bytes(snapshot.read_bytes()[:-100])
+    damaged = run("serve", "--data", service.data, "--port", 0)
+    assert damaged.returncode == 1 and f"{snapshot.name} is damaged" in damaged.stderr
+    shutil.rmtree(snapshot.parent)  # as the message says
+    assert service.start().get("/v1/users/u0")["history"] == ["a"]
+
+
+def test_a_backup_of_a_running_service_restores_whole_and_the_forgotten_stay_so(service, tmp_path):
+    events, backup, restored = simulated(400), tmp_path / "backup", tmp_path / "restored"
+    service.start("--join-window", "1s", WATCHNEXT_CHECKPOINT_EVERY="1s").post(*events)
+    assert run("backup", backup, "--data", service.data).returncode == 0
+    service.settle()
+    held, trained = service.get("/v1/users/viewer-2"), service.metrics()["watchnext_examples_trained_total"]
+    service.client.delete("/v1/users/viewer-1").raise_for_status()
+    service.stop()
+
+    assert "new or empty" in run("restore", backup, "--data", service.data).stderr
+    assert "1 users forgotten since" in run("restore", backup, "--data", restored).stdout
+    with Service(restored).start("--join-window", "1s") as again:
+        again.settle()
+        assert again.get("/v1/users/viewer-2") == held
+        assert again.metrics()["watchnext_examples_trained_total"] >= 0.95 * trained > 0
+        again.post(*events)
+        assert again.client.get("/v1/users/viewer-1").status_code == 404
+    shutil.rmtree(service.data)
+    assert "--forgotten-from" in run("restore", backup, "--data", tmp_path / "third").stderr
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_data_folder_of_each_format_opens_whole(fixture, service):
+    with tarfile.open(fixture) as archive:
+        archive.extractall(service.data, filter="data")
+    service.start("--join-window", "1s", WATCHNEXT_USER_LIFETIME="99999d", **TINY)
+    held = service.get("/v1/users/u1")
+    assert (held["history"], held["titles"], held["visitors"], held["impressions"]) == (["a"], {"a": "A"}, ["guest"], 4)
+    service.post(watch("a", 0, user="gone"), *visit(100, 200))
+    service.settle()
+    assert service.metrics()["watchnext_examples_trained_total"] == 202
+    assert (service.videos("u1"), service.client.get("/v1/users/gone").status_code) == (["b"], 404)
+
+
+def test_a_cluster_is_rebuilt_from_a_copy_of_redis_or_from_its_topics_alone(kafka, need, tmp_path):
+    need("redis-server")
+    with Redis(tmp_path / "redis") as redis, Cluster(kafka.start(), redis.start(), tmp_path) as cluster:
+        api, events, files = cluster.start("worker", "learner"), simulated(200), tmp_path / "redis/redis"
+
+        def state():
+            until(lambda: sum(v for k, v in api.metrics().items() if "events_total" in k) == len(events) + 1)
+            return [api.client.get(f"/v1/users/viewer-{n}").json() for n in range(60)]
+
+        api.post(*events[: len(events) // 2])
+        time.sleep(3)
+        shutil.copytree(files, tmp_path / "copy")
+        api.post(*events[len(events) // 2 :], {"type": "forget", "user": "viewer-1"})
+        before = state()
+        for copy in (tmp_path / "copy", None):
+            cluster.stop("worker")
+            redis.kill()
+            shutil.rmtree(files)
+            if copy:
+                shutil.copytree(copy, files)
+            redis.start()
+            cluster.of("worker")[0].start()
+            until(lambda: state() == before, 30)
+        assert "detail" in before[1] and sum(len(own.get("history", ())) for own in before) > 50
+
+
+def test_requests_made_up_from_the_schema_never_crash_it(service):
+    service.start().post({"type": "video", "video": "0", "series": "s", "title": "A"}, *visit(0, 0))
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json"]
+    command += ["--checks", "not_a_server_error", "--phases", "fuzzing", "--max-examples", "40", "--seed", "0"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=service.data, timeout=300)
+    assert result.returncode == 0, result.stdout[-5000:]
+    assert "Traceback" not in service.output() and service.stop(signal.SIGTERM) == 0
