@@ -20,8 +20,8 @@ from streams.cluster.lease import Lease
 from streams.cluster.redis_store import connect
 from streams.config import StreamConfig
 from streams.events import Feedback, Impression, Watch, as_json, parse_time
+from streams.join import impression_key
 from streams.readers.log import Log, data_files
-from streams.worker import impression_key
 from tests.clusters import own_cluster
 from tests.servers import run
 from watchnext.replay import Replay

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 from serving.served import Served
 from streams.durations import milliseconds
 from streams.events import Event, wall_clock
+from streams.progress import Progress
 from streams.users import UserState
-from streams.worker import Progress
 
 
 class Unavailable(Exception):

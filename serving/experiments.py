@@ -10,7 +10,7 @@ import numpy as np
 from models.arrays import Array
 from serving.schemas import ArmResult, Estimate, ExperimentResult
 from streams.outcomes import MEASURES, PRODUCTS, Tally
-from streams.worker import Progress
+from streams.progress import Progress
 
 _USERS, _SHOWN, _CLICKS, _SECONDS, _LIKES = range(1 + len(MEASURES))
 _RATIOS = {"click_rate": (_CLICKS, _SHOWN), "watch_time": (_SECONDS, _USERS), "likes": (_LIKES, _USERS)}

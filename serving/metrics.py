@@ -11,7 +11,7 @@ from serving.backend import Backend, Status
 from streams.control import MODELS
 from streams.events import wall_clock
 from streams.outcomes import MEASURES, OTHER
-from streams.worker import Fate
+from streams.progress import Fate
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 # Each name with its label, if it has one, and its meaning.

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 from msgspec import msgpack
 
 from streams.partition import Changes, StaleOffset
+from streams.progress import Progress
 from streams.records import Listing
 from streams.stored_users import pack_user, unpack_user
 from streams.users import UserState
-from streams.worker import Progress
 
 _Value = TypeVar("_Value")
 

@@ -5,11 +5,12 @@ from typing import NamedTuple, Protocol
 
 from streams.config import StreamConfig
 from streams.events import Event, Video
+from streams.progress import Fate, Progress
 from streams.records import Listing, Record, Tick
 from streams.registry import Listings, Registry
 from streams.roster import Users
 from streams.users import UserState
-from streams.worker import Fate, Progress, Worker
+from streams.worker import Worker
 
 TICK = 0.5  # seconds between the ticks of a live driver
 
@@ -76,7 +77,7 @@ class Partition:
 
     def finish(self) -> None:
         """Close every window: the input has ended."""
-        self.worker.advance(2**62)
+        self.worker.join.advance(2**62)
         self._emit_tick()
 
     def commit(self) -> list[Record]:

@@ -10,10 +10,10 @@ from msgspec import msgpack
 from streams.errors import StoredDataError
 from streams.events import wall_clock
 from streams.partition import Changes, StaleOffset
+from streams.progress import Progress
 from streams.records import Listing, Record
 from streams.stored_users import last_active, pack_user, unpack_user
 from streams.users import UserState
-from streams.worker import Progress
 
 FORMAT = 3
 READERS = ("learner", "retrainer")

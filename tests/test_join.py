@@ -6,12 +6,12 @@ import pytest
 
 from streams.activity import CLICKED, DISLIKED, LIKED, TILES, VIEWINGS
 from streams.config import StreamConfig
+from streams.join import impression_key
 from streams.keys import video_key
 from streams.memory_store import MemoryStore
 from streams.partition import Partition
 from streams.records import Closed, Corrected, Shown, Watched
 from streams.sqlite_store import SqliteStore
-from streams.worker import impression_key
 from tests.logs import START, at, impression, parse, simulated, watch
 
 CONFIG = StreamConfig(join_window="60s", correction_horizon="1h")

@@ -14,6 +14,7 @@ from streams.config import StreamConfig
 from streams.errors import StoredDataError
 from streams.events import Impression
 from streams.feed import Place
+from streams.join import impression_key
 from streams.keys import video_key
 from streams.knowledge import NUMBERS, Knowledge
 from streams.learner import Learner
@@ -26,7 +27,6 @@ from streams.sqlite_store import SqliteStore
 from streams.users import UserState
 from streams.verdicts import Verdict, not_finite
 from streams.versions import Versions
-from streams.worker import impression_key
 from tests.logs import START, at, clubs, impression, in_time_order, parse, replayed, simulated, watch
 from watchnext.replay import Replay
 from watchnext.scoring import Scoring

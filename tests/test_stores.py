@@ -9,10 +9,10 @@ from streams.config import StreamConfig
 from streams.errors import StoredDataError
 from streams.memory_store import MemoryStore
 from streams.partition import Changes, Partition, StaleOffset
+from streams.progress import Progress
 from streams.records import Listing
 from streams.sqlite_store import READERS, SqliteStore
 from streams.users import UserState, Window
-from streams.worker import Progress
 from tests.logs import START, impression, parse, watch
 
 

@@ -31,7 +31,7 @@ class Replay:
         self.recommender = Recommender(self.knowledge)
         self._scoring, self._freeze_at = scoring, freeze_at
         self._shown: list[tuple[Shown, Impression]] = []
-        self.partition.worker.on_shown = lambda record, event: self._shown.append((record, event))
+        self.partition.worker.join.on_shown = lambda record, event: self._shown.append((record, event))
 
     def run(self, events: Iterable[Event], before_closing: Callable[["Replay"], None] | None = None) -> None:
         for event in events:

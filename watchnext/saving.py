@@ -14,9 +14,9 @@ from streams.events import wall_clock
 from streams.feed import Place
 from streams.keys import user_key
 from streams.partition import Changes, Store
+from streams.progress import Progress
 from streams.shelf import Shelf
 from streams.verdicts import Verdict
-from streams.worker import Progress
 from watchnext.folder import DataFolder
 from watchnext.outages import explain
 from watchnext.settings import Settings

@@ -11,7 +11,7 @@ from streams.cluster.merge import SILENCE, Arrived, Merge, Source
 from streams.cluster.topics import input_sources
 from streams.durations import milliseconds
 from streams.events import MAX_AHEAD, InvalidEvent, User, Video, wall_clock
-from streams.worker import Progress
+from streams.progress import Progress
 
 _ROUND_EVENTS, _ROUND_BYTES = 2000, 2 * 2**20
 _QUEUED = 5000  # per partition, before it is paused

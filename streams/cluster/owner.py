@@ -33,7 +33,7 @@ class Owner:
         until = max(round_.latest, self.progress.watermark + (round_.elapsed or 0))
         return {
             *(event.user if isinstance(event, Notice) else subject(event) for *_, event in round_.events),
-            *self._worker.due(until),
+            *self._worker.join.due(until),
         } - self._worker.roster.changed.keys()
 
     def apply(self, offset: int, round_: Round) -> list[Parcel]:

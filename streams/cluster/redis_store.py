@@ -12,10 +12,10 @@ from streams.cluster.config import ClusterConfig
 from streams.errors import Refusal, StoredDataError
 from streams.keys import user_key
 from streams.partition import Changes, StaleOffset
+from streams.progress import Progress
 from streams.records import Listing
 from streams.stored_users import last_active, pack_user, unpack_user
 from streams.users import UserState
-from streams.worker import Progress
 
 FORMAT = 3
 ROUTER = "router"

@@ -14,9 +14,9 @@ from streams.cluster.wire import Round, Routed, encode, partition_of
 from streams.events import Impression, Video, Watch, subject
 from streams.mapping.rules import MOST_RULES
 from streams.partition import TICK, Changes
+from streams.progress import Fate
 from streams.records import Listing, Record
 from streams.registry import Registry
-from streams.worker import Fate
 
 _GATHER = 0.03  # seconds; a round costs a commit in every partition, however few events it has
 
