@@ -9,6 +9,7 @@ from models.arrays import Floats, Ints, vector_kernel
 _BRANCHES = 128
 _ROUNDS, _SAMPLED = 4, 32  # of Lloyd's algorithm, on this many vectors for each centre
 _CHUNK = 4096
+_AFFORDABLE = 2**30  # pairs of a vector and a centre: a few seconds
 
 
 @vector_kernel
@@ -37,17 +38,30 @@ def _nearest(vectors: Floats, rows: Ints, means: Floats) -> Ints:
     return np.concatenate([(vectors[rows[at : at + _CHUNK]] @ means.T).argmax(1) for at in range(0, len(rows), _CHUNK)])
 
 
-def split(vectors: Floats, rows: Ints, size: int, random: np.random.Generator) -> Iterator[Ints]:
-    """The rows of each cell. Cells have about `size`, except that equal vectors stay together."""
+def _grouped(rows: Ints, cells: Ints) -> list[Ints]:
+    return [own for own in np.split(rows[np.argsort(cells, kind="stable")], np.cumsum(np.bincount(cells))) if len(own)]
+
+
+def _split(vectors: Floats, rows: Ints, size: int, random: np.random.Generator) -> Iterator[Ints]:
     wanted = -(-len(rows) // size)
     count = wanted if wanted <= _BRANCHES else min(int(np.sqrt(wanted)), _BRANCHES)
     sample = random.choice(rows, min(len(rows), _SAMPLED * count), replace=False)
     means = vectors[sample[:count]]
     for _ in range(_ROUNDS):
         means = centres(vectors[sample], _nearest(vectors, sample, means), count)
-    nearest = _nearest(vectors, rows, means)
-    for own in np.split(rows[np.argsort(nearest, kind="stable")], np.cumsum(np.bincount(nearest))[:-1]):
+    for own in _grouped(rows, _nearest(vectors, rows, means)):
         if 2 * size < len(own) < 0.9 * len(rows):
-            yield from split(vectors, own, size, random)
-        elif len(own):
+            yield from _split(vectors, own, size, random)
+        else:
             yield own
+
+
+def split(vectors: Floats, size: int, random: np.random.Generator) -> list[Ints]:
+    """The rows of each cell. Cells have about `size`, except that equal vectors stay together."""
+    rows = np.arange(len(vectors))
+    cells = list(_split(vectors, rows, size, random))
+    # A vector that an early split cut off from its cluster would lie in a cell that no search for it visits.
+    for _ in range(min(_AFFORDABLE // (len(rows) * len(cells)), 2)):
+        numbers = np.repeat(np.arange(len(cells)), [len(own) for own in cells])
+        cells = _grouped(rows, _nearest(vectors, rows, centres(vectors[np.concatenate(cells)], numbers, len(cells))))
+    return cells

@@ -100,7 +100,7 @@ class Index(Composite):
 
     def build(self, seed: int) -> None:
         random, arrays = np.random.default_rng(seed), self._vectors
-        cells = list(split(arrays.floats, np.arange(len(self)), _CELL, random)) if len(self) else []
+        cells = split(arrays.floats[: len(self)], _CELL, random) if len(self) else []
         self._graph.init_index(max(len(cells), 1), M=16, ef_construction=100, random_seed=seed)
         if cells:
             order, sizes = np.concatenate(cells), [len(cell) for cell in cells]

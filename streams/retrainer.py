@@ -9,6 +9,7 @@ from models.arrays import Floats
 from streams.catalog import HIDDEN, Catalog
 from streams.config import StreamConfig
 from streams.durations import DAY
+from streams.features.bags import TOWER_BOUNDS
 from streams.history import most
 from streams.records import Forgotten, Listing, Progressed, Record, Watched
 from streams.retrieval import NEAREST, Retrieval, user_inputs
@@ -126,7 +127,10 @@ class Retrainer:
         new.add(keys, catalog)
         new.index.build(self._config.seed)
         if len(keys):
-            if asking := self._examples[:: max(len(self._examples) // _RECALL_QUERIES, 1)]:
+            # Of users with a history: the others' nearest videos lie all over, and trending has better for them.
+            order = np.random.default_rng(0).permutation(len(self._examples))[: 20 * _RECALL_QUERIES]
+            asking = [self._examples[at] for at in order if self._examples[at].inputs[0, TOWER_BOUNDS[2]]]
+            if asking := asking[:_RECALL_QUERIES]:
                 queries = _vectors(new, asking)
             else:
                 queries = np.stack([new.index.vector(key) for key in keys[:: max(len(keys) // _RECALL_QUERIES, 1)]])
