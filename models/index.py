@@ -1,6 +1,6 @@
 """Nearest videos by inner product: an HNSW graph finds the nearest cells of videos, which are then scanned.
 
-A graph over the videos themselves gets caught in one tight cluster, and takes ten times as long to build and search.
+A graph over the videos themselves gets caught in one tight cluster, and takes far longer to build and search.
 """
 
 import sys
@@ -105,7 +105,7 @@ class Index(Composite):
         if cells:
             order, sizes = np.concatenate(cells), [len(cell) for cell in cells]
             self._vectors, self._bounds = Table(sys.maxsize, floats=arrays.floats.shape[1]), np.cumsum([0, *sizes])
-            self._vectors.load({name: getattr(arrays, name)[order] for name in ("keys", "stamps", "ints", "floats")})
+            self._vectors.load({name: column[order] for name, column in arrays.export(whole=True).items()})
             self._centres = centres(self._vectors.floats, np.repeat(np.arange(len(cells)), sizes), len(cells))
             # Shuffled, or groups of similar cells can end up cut off. On one thread, so that a seed gives one graph.
             order = random.permutation(len(cells))
@@ -126,9 +126,10 @@ class Index(Composite):
 
         while (reached := recall(probes, 0)) < (_WANTED_RECALL if probes < _COSTLY else _LEAST_RECALL) and self.probes:
             probes += probes // 3 + 1
-        return next((own for ef in _EFS if (own := recall(probes, ef)) >= reached - _GRAPH_LOSS), None) or recall(
-            probes, 0
-        )
+        for ef in _EFS:
+            if (through_graph := recall(probes, ef)) >= reached - _GRAPH_LOSS:
+                return through_graph
+        return recall(probes, 0)
 
     def save_graph(self, path: Path) -> None:
         self._graph.save_index(str(path))

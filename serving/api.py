@@ -35,7 +35,7 @@ register_url_convertor("text", _AnyText())
 
 
 async def _with_query(endpoint: Callable[[ListQuery], Awaitable[Response]], request: Request) -> Response:
-    """FastAPI would look for each of the query's many fields in turn, twice, which takes a fifth of a list's time."""
+    """FastAPI would look for each of the query's many fields in turn, on the busiest route."""
     query = request.query_params
     try:
         asked = ListQuery.model_validate(

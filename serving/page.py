@@ -55,7 +55,7 @@ class Page:
         keys = without(sieve(joined(sources)), lead)
         # A filter can leave enough for the page, and yet nothing to choose between.
         if not self._fills(keys) or (self._policy.filters and len(keys) < _SHORTLIST):
-            rest = without(sieve(sieve.scan(self._count + 1)), np.concatenate([keys, lead]))
+            rest = without(sieve.from_catalog(self._count + 1), np.concatenate([keys, lead]))
             sources["catalog"] = rest[self._leading(rest, self._nearness(rest), _FILL)]
             keys = np.concatenate([keys, sources["catalog"]])
         explorer = Explorer(self._viewer, rules.explore, self._count, self._served, self._knowledge.config.seed)

@@ -60,10 +60,14 @@ class Sieve:
         unknown = (self._catalog.table.find(keys) < 0) & (not self._catalog.announced_only)
         return self._filtered(without(keys[self._catalog.showable(keys, self._today) | unknown], self._named))
 
-    def scan(self, count: int | None = None) -> Ints:
-        """Videos of the whole catalog that pass the filters: all, or enough for `count` to be listed."""
-        found = self._facets.scan(self._test or compiled([], 0), len(self._catalog) if count is None else _SCANNED)
-        return self.scan() if count and len(found) == _SCANNED and len(self(found)) < count else found
+    def scan(self, most: int | None = None) -> Ints:
+        """Videos of the whole catalog that pass the filters, not yet sieved."""
+        return self._facets.scan(self._test or compiled([], 0), most or len(self._catalog))
+
+    def from_catalog(self, count: int) -> Ints:
+        """Videos that may be listed: at least `count`, if there are so many."""
+        keys = self(found := self.scan(_SCANNED))
+        return self(self.scan()) if len(found) == _SCANNED and len(keys) < count else keys
 
     def _filtered(self, keys: Ints) -> Ints:
         return keys if self._test is None else self._facets.passing(self._test, keys)

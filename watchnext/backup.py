@@ -13,7 +13,7 @@ from streams.identity import Erasure
 from streams.keys import user_key
 from streams.partition import Partition
 from streams.sqlite_store import SqliteStore
-from watchnext.folder import DataFolder
+from watchnext.folder import DataFolder, is_taken
 
 _ORIGIN = "origin.txt"
 
@@ -27,7 +27,7 @@ def _store(path: Path) -> closing[SqliteStore]:
 @contextmanager
 def _new_folder(path: Path) -> Iterator[Path]:
     """It gets its name only when it is whole."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if is_taken(path):
         raise Refusal(f"{path} must be a new or empty folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", path.name, path.parent) as partial:

@@ -17,3 +17,8 @@ class DataFolder(NamedTuple):
     def lock(self, role: str) -> FileLock:
         """The system lets go of it when its process ends, however that happens."""
         return FileLock(self.path / f"{role}.lock")
+
+
+def is_taken(path: Path) -> bool:
+    """Whether it is anything but a new or empty folder."""
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))

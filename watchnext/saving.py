@@ -17,7 +17,7 @@ from streams.partition import Changes, Store
 from streams.progress import Progress
 from streams.shelf import Shelf
 from streams.verdicts import Verdict
-from watchnext.folder import DataFolder
+from watchnext.folder import DataFolder, is_taken
 from watchnext.outages import explain
 from watchnext.settings import Settings
 
@@ -69,7 +69,7 @@ def _reaching() -> Iterator[None]:
 
 class ToFolder:
     def __init__(self, path: Path, settings: Settings) -> None:
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        if is_taken(path):
             raise Refusal(f"can't save to {path}: it must be a new or empty folder")
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._path, self._settings = path, settings

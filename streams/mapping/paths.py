@@ -33,7 +33,7 @@ def _keys(node: Node) -> list[str] | None:
 
 
 def compiled(expression: str) -> Path:
-    """Plain paths and their comparison with a text, which are most, skip the interpreter: it is ten times as slow."""
+    """Plain paths and their comparison with a text, which are most, skip the slower interpreter."""
     node, search = parsed(expression), jmespath.compile(expression).search
 
     def following(keys: list[str]) -> Path:
