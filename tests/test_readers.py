@@ -163,6 +163,7 @@ def test_metarank_events(tmp_path):
         ("a.jsonl.gz", gzip.compress(b'{"type": "video", "video": "a"}\n' * 99)[:-12], "ended before"),
         ("a.csv", KUAIRAND.encode() + b'"1,2\n3,4\n', "line 4"),
     ],
+    ids=["unknown columns", "an array", "cut short", "an open quote"],
 )
 def test_an_unreadable_file_says_why(tmp_path, name, content, reason):
     (tmp_path / name).write_bytes(content)
