@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array, Composite, Floats, Saved
+from models.arrays import Array, Composite, Floats, Saved, kernel
 from models.objectives import CLICK, COMPLETION, LIKE, RATING, SECONDS
 
 _HALF_LIFE = 20_000  # rows
@@ -14,6 +14,24 @@ _BINS = 256  # of logits, for AUC
 _CHUNK = 1000  # rows that make one observation for the drift detectors
 _SIGNALS = ("click_loss", "click_rate")
 _ROWS, _LOSS, _PREDICTED, _ACTUAL = range(4)
+
+
+@kernel
+def _count(bins: Array, predictions: Floats, labels: Floats, sign: float) -> Array:
+    """Adds the known labels to the bins, and returns their sums."""
+    sums = np.zeros((4, labels.shape[1]))
+    for i in range(len(labels)):
+        for o in range(labels.shape[1] if labels[i, CLICK] == 1 else LIKE):
+            actual, predicted = np.float64(labels[i, o]), np.float64(predictions[i, o])
+            if np.isnan(actual):
+                continue
+            chance = min(max(float(predicted), 1e-7), 1 - 1e-7)
+            hit, miss, error = np.log(chance), np.log(1 - chance), abs(predicted - actual)
+            loss = error if o == SECONDS else error**2 if o == RATING else -actual * hit - (1 - actual) * miss
+            for row, value in enumerate((1.0, loss, predicted, actual)):
+                sums[row, o] += sign * value
+            bins[int(actual > 0), o, int(min(max((hit - miss + 10) / 16 * _BINS, 0), _BINS - 1))] += sign
+    return sums
 
 
 class Monitor(Composite):
@@ -45,20 +63,9 @@ class Monitor(Composite):
         kept = 0.5 ** (np.isnan(former[:, CLICK]).sum() / _HALF_LIFE)
         self._sums *= kept
         self._bins *= kept
-        predicted = predictions.astype(np.float64)
-        chances = predicted.clip(1e-7, 1 - 1e-7)
-        bins = ((np.log(chances / (1 - chances)) + 10) / 16 * _BINS).clip(0, _BINS - 1).astype(np.int64)
-        for sign, rows in ((1, labels), (-1, former)):
-            known = ~np.isnan(rows)
-            known[rows[:, CLICK] != 1, LIKE:] = False
-            actual = np.nan_to_num(rows)
-            losses = -actual * np.log(chances) - (1 - actual) * np.log(1 - chances)
-            losses[:, SECONDS] = np.abs(predicted - actual)[:, SECONDS]
-            losses[:, RATING] = (predicted - actual)[:, RATING] ** 2
-            sums = sign * (np.stack([known, losses, predicted, actual]) * known).sum(1)
-            self._sums += sums
-            self._chunk += sums[:, CLICK]
-            np.add.at(self._bins, ((actual[known] > 0).astype(np.int64), known.nonzero()[1], bins[known]), sign)
+        sums = _count(self._bins, predictions, labels, 1.0) + _count(self._bins, predictions, former, -1.0)
+        self._sums += sums
+        self._chunk += sums[:, CLICK]
         if self._chunk[_ROWS] >= _CHUNK and self._chunk[_PREDICTED] >= 100:  # enough clicks for a steady rate
             for at, (detector, column) in enumerate(zip(self._detectors, (_LOSS, _ACTUAL), strict=True)):
                 detector.update(np.log(max(self._chunk[column], 1) / self._chunk[_ROWS]))

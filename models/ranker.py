@@ -172,12 +172,16 @@ class Ranker(Composite):
         torch.autograd.backward([deep, bias], [pull, pull[:, :ENGAGEMENT]])
 
         fullness = count / self._config.batch_size
-        self.tally += (1, first.sum())
+        self.count(former)
         self._trainer.step(fullness, average_share(self.examples / self._config.batch_size, fullness))
         self._embeddings.update(rows.viewers, self._layout.viewer_bounds, array_of(viewers.grad))
         self._embeddings.update(rows.videos, self._layout.video_bounds, array_of(videos.grad))
         if self._config.wide:
             self._wide.update(rows.crosses, gradient[:, :ENGAGEMENT])
+
+    def count(self, former: Floats) -> None:
+        """One step, on rows with these former labels."""
+        self.tally += (1, np.isnan(former[:, CLICK]).sum())
 
     def _pool(self, rows: Rows) -> tuple[Floats, Floats]:
         pool, layout = self._embeddings.pool, self._layout

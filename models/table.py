@@ -27,12 +27,17 @@ def owned(owner: int, key: int) -> int:
 
 
 @kernel
-def new_slots(count: int) -> Ints:
-    """An empty hash map with room for `count` keys. A slot is (key, row + 1); key 0 stands for nothing."""
+def _slot_count(count: int) -> int:
     size = 8
     while size < 2 * count:
         size *= 2
-    return np.zeros((size, 2), np.int64)
+    return size
+
+
+@kernel
+def new_slots(count: int) -> Ints:
+    """An empty hash map with room for `count` keys. A slot is (key, row + 1); key 0 stands for nothing."""
+    return np.zeros((_slot_count(count), 2), np.int64)
 
 
 @kernel
@@ -64,7 +69,7 @@ def enter(slots: Ints, key: int, size: int) -> int:
 
 
 @kernel
-def _find_all(slots: Ints, keys: Ints) -> Ints:
+def find_all(slots: Ints, keys: Ints) -> Ints:
     rows = np.empty(len(keys), np.int64)
     for key in keys:
         prefetch(slots, key & (len(slots) - 1), 0)
@@ -88,14 +93,18 @@ def _admit(
     return rows, size
 
 
-@kernel
-def index_keys(keys: Ints, room: int) -> Ints:
-    """A hash map from each key to its first place in `keys`."""
-    slots = new_slots(room)
+@bulk_kernel
+def _index(slots: Ints, keys: Ints) -> Ints:
     for row in range(len(keys)):
         if keys[row] != 0:
             enter(slots, keys[row], row)
     return slots
+
+
+@kernel
+def index_keys(keys: Ints, room: int) -> Ints:
+    """A hash map from each key to its first place in `keys`."""
+    return _index(new_slots(room), keys)
 
 
 @kernel
@@ -132,11 +141,6 @@ def _remove(
             floats[size, column] = 0
 
 
-@bulk_kernel
-def _rehash(keys: Ints, room: int) -> Ints:
-    return index_keys(keys, room)
-
-
 class View(NamedTuple):
     """What a kernel reads. It is valid until the table next admits a key."""
 
@@ -149,7 +153,7 @@ class View(NamedTuple):
 def fetch(table: View, keys: Ints) -> Ints:
     """The keys' rows, or -1, which are then on their way into the cache."""
     ints, floats = table.ints, table.floats
-    rows = _find_all(table.slots, keys)
+    rows = find_all(table.slots, keys)
     for row in rows:
         if row >= 0:
             for column in range(0, ints.shape[1] + 7 * (ints.shape[1] > 0), 8):
@@ -186,7 +190,7 @@ class Table:
         self._grow(64)
 
     def find(self, keys: Ints) -> Ints:
-        return _find_all(self.view.slots, keys)
+        return find_all(self.view.slots, keys)
 
     def admit(self, keys: Ints, stamp: int) -> Ints:
         """Rows for `keys`, zeroed if new, and marked as changed. Key 0 gets -1."""
@@ -262,4 +266,5 @@ class Table:
             new = np.zeros((room, *old.shape[1:]), old.dtype)
             new[: self.size] = old[: self.size]
             setattr(self, name, new)
-        self.view = View(_rehash(self.keys[: self.size], room), self.ints, self.floats)
+        slots = np.zeros((_slot_count(room), 2), np.int64)  # by numpy, which asks for huge pages
+        self.view = View(_index(slots, self.keys[: self.size]), self.ints, self.floats)

@@ -7,7 +7,8 @@ import numpy as np
 
 from models.arrays import Array, Ints, kernel
 from models.embeddings import field_bounds
-from models.table import Table, View, fetch, find
+from models.prefetch import prefetch
+from models.table import Table, View, find, find_all
 from streams.keys import AMOUNTS, Space, attr_amounts, attr_keys, key_of, padded, tag_keys, video_key, word_keys
 from streams.records import Listing
 
@@ -28,13 +29,25 @@ _ANNOUNCED = 2**60  # added to a row's stamp
 
 
 @kernel
+def fetch_listed(catalog: View, keys: Ints) -> Ints:
+    """As `fetch`, but for the start of each part of a row. Most of the rest is padding."""
+    ints, floats, rows = catalog.ints, catalog.floats, find_all(catalog.slots, keys)
+    for row in rows:
+        if row >= 0:
+            for column in (CHANNEL, TAGS + 2, WORDS, ATTRS, PUBLISHED, HIDDEN):
+                prefetch(ints, row, column)
+            prefetch(floats, row, DURATION)
+    return rows
+
+
+@kernel
 def _shows(ints: Ints, row: int, today: int) -> bool:
     return row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
 
 
 @kernel
 def _showable(catalog: View, keys: Ints, today: int) -> Array:
-    rows, ints = fetch(catalog, keys), catalog.ints
+    rows, ints = fetch_listed(catalog, keys), catalog.ints
     allowed = np.zeros(len(keys), np.bool_)
     for i in range(len(keys)):
         allowed[i] = _shows(ints, rows[i], today)

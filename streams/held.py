@@ -150,12 +150,12 @@ class Lessons(list[Slate]):
         self[:] = [lesson for lesson in self if lesson.user not in users]
         self.rows = sum(len(lesson.labels) for lesson in self)
 
-    def take(self) -> tuple[Rows, Floats, Floats, Floats]:
-        """All of them as one batch: rows, predictions, labels and former labels."""
+    def take(self) -> tuple[Rows, Sequence[Floats], Floats, Floats]:
+        """All of them as one batch: rows, each one's predictions, labels and former labels."""
         _, _, rows, predictions, former, labels = zip(*self, strict=True)
         self.clear()
         self.rows = 0
-        return Rows.join(rows), np.concatenate(predictions), np.concatenate(labels), np.concatenate(former)
+        return Rows.join(rows), predictions, np.concatenate(labels), np.concatenate(former)
 
     def export(self, whole: bool) -> Arrays:
         return export_slates(self)

@@ -20,7 +20,15 @@ from streams.catalog import Catalog
 from streams.config import StreamConfig
 from streams.effects import Effects
 from streams.features.amounts import AMOUNT_COLUMNS, amounts
-from streams.features.bags import VIDEO_BOUNDS, VIEWER_BOUNDS, crosses, video_bags, viewer_bag, weighted_history
+from streams.features.bags import (
+    VIDEO_BOUNDS,
+    VIEWER_BOUNDS,
+    crosses,
+    packed_bags,
+    video_bags,
+    viewer_bag,
+    weighted_history,
+)
 from streams.features.interest import INTEREST, interest
 from streams.features.rates import EXPOSURE, RATES, exposure, rates, tile_expectations
 from streams.features.reactions import REACTIONS, reactions
@@ -62,8 +70,8 @@ class Learned(Composite):
         return {name: getattr(self, name) for name in names}
 
     def forget(self, users: Ints) -> None:
+        """All but the weights, which the learner sees to."""
         self.forgotten.admit(users, 0)
-        self.weights.ranker.forget(users)
         self.effects.table.disown(users)
 
 
@@ -151,13 +159,13 @@ class Knowledge:
         """What the blend's factors take: the history, its weights and the videos."""
         catalog, viewings = self.catalog.table.view, VIEWINGS.array(viewer.viewings)
         traits = unpack_keys(viewer.context + viewer.profile)
-        return *weighted_history(viewings, traits, viewer.current, viewer.now, catalog), video_bags(videos, catalog)
+        return *weighted_history(viewings, traits, viewer.current, viewer.now, catalog), packed_bags(videos, catalog)
 
     def tiles(self, viewer: Viewer) -> Tiles:
         tiles, effects = TILES.array(viewer.tiles), self.learned.effects
         expected = tile_expectations(tiles, effects.table.view, effects.portraits.view)
         clicks = (tiles["flags"] & CLICKED).astype(np.float32)
-        return Tiles(video_bags(tiles["video"].copy(), self.catalog.table.view), clicks, expected)
+        return Tiles(packed_bags(tiles["video"].copy(), self.catalog.table.view), clicks, expected)
 
     def interest(self, viewer: Viewer, taste: Floats, videos: Ints) -> Floats:
         """The blend's features."""
@@ -216,11 +224,13 @@ class Knowledge:
         return factor
 
     def scores(self, rows: Rows) -> Scores:
-        objectives = self.weights.ranker.objectives
-        unplaced, placed = self.weights.ranker.logits(rows)
-        blended = self.blend_score(rows.numbers[:, : len(INTEREST)])
-        score = as_score(objectives.log_score(unplaced, self.exponents) + blended)
-        return Scores(objectives.predictions(unplaced), objectives.predictions(placed), score)
+        return scores_by(self.weights.ranker, rows, self.exponents, self.blend_score(rows.numbers[:, : len(INTEREST)]))
+
+
+def scores_by(ranker: Ranker, rows: Rows, exponents: ScoreWeights, blended: Floats) -> Scores:
+    objectives, (unplaced, placed) = ranker.objectives, ranker.logits(rows)
+    predictions, score = objectives.predictions(unplaced), as_score(objectives.log_score(unplaced, exponents) + blended)
+    return Scores(predictions, predictions if placed is unplaced else objectives.predictions(placed), score)
 
 
 def as_score(logarithm: Floats) -> Floats:

@@ -4,24 +4,29 @@ A slate's features are computed once, when it is shown, and trained on when its 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
+from operator import methodcaller
 from typing import Protocol, cast
 
 import numpy as np
 
 from models.arrays import Array, Arrays, Composite, Floats, Ints, Saved
+from models.config import ScoreWeights
 from models.monitor import Monitor
 from models.objectives import CLICK
-from models.ranker import Rows
+from models.ranker import Ranker, Rows
 from models.table import find
 from streams.activity import TILES, unpack_keys
 from streams.batches import batched
 from streams.catalog import LISTED_AT_ONCE
+from streams.coach import Coach
 from streams.control import Span, skipped
 from streams.durations import DAY, milliseconds
 from streams.exam import Exam
+from streams.features.interest import INTEREST
 from streams.held import Held, Lessons, Slate, any_played, labels_of, no_labels
-from streams.knowledge import Knowledge, Scores, Weights
+from streams.knowledge import Knowledge, Scores, Weights, scores_by
 from streams.records import Closed, Corrected, Forgotten, Listing, Record, Shown, Tick, Watched
 from streams.tracking import Tracking
 from streams.watches import Gather, WatchLessons
@@ -39,6 +44,14 @@ class Observer(Protocol):
     def labelled(self, impression: int, place: int, labels: Floats) -> None: ...
 
 
+def _scores(rows: Rows, chunks: Ints, blended: Floats, exponents: ScoreWeights, ranker: Ranker) -> Scores:
+    viewers = np.zeros((_PREDICTED_AT_ONCE, rows.viewers.shape[1]), np.int64)
+    viewers[: len(rows.viewers)] = rows.viewers
+    rows = rows._replace(viewers=viewers)
+    parts = [scores_by(ranker, rows.take(chunk), exponents, own) for chunk, own in zip(chunks, blended, strict=True)]
+    return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class Learner(Composite):
     def __init__(self, knowledge: Knowledge, gather: Gather, observer: Observer | None = None) -> None:
         config = knowledge.config
@@ -46,6 +59,7 @@ class Learner(Composite):
         self.frozen = False  # the weights then stay as they are, and the statistics go on
         self.paused = False  # outcomes are then not trusted: they reach neither the weights nor the rates
         self.skips: Sequence[Span] = ()  # times of which nothing is learned
+        self.coach = Coach(knowledge)
         self.tracking = Tracking()
         self.monitor = Monitor(knowledge.weights.ranker.objectives.names)
         self._objectives = len(knowledge.weights.ranker.objectives.names)
@@ -84,6 +98,7 @@ class Learner(Composite):
     def export(self, whole: bool) -> Arrays:
         self._forget_pending()
         self._predict()
+        self.coach.recall()
         return super().export(whole)
 
     def report(self) -> dict[str, float]:
@@ -136,6 +151,7 @@ class Learner(Composite):
     def forget(self, users: Ints) -> None:
         self._predict()
         self.knowledge.learned.forget(users)
+        self.coach.tell(methodcaller("forget", users))
         for slates in (self._held, self._lessons):
             slates.forget(set(users.tolist()))
 
@@ -169,21 +185,21 @@ class Learner(Composite):
         """Runs before any weight changes, so a prediction made here is the one that showing would have made."""
         if not self._unpredicted:
             return
-        rows = Rows.join([slate.rows for slate in self._unpredicted])
+        slates, self._unpredicted, knowledge = self._unpredicted, [], self.knowledge
+        rows = Rows.join([slate.rows for slate in slates])
+        count = len(rows.slate)
         # In chunks of one shape: rounding depends on the shape, and must not depend on the rows that came later.
-        viewers = np.zeros((_PREDICTED_AT_ONCE, rows.viewers.shape[1]), np.int64)
-        viewers[: len(rows.viewers)] = rows.viewers
-        rows, count = rows._replace(viewers=viewers), len(rows.slate)
-        places = np.arange(count + -count % _PREDICTED_AT_ONCE).clip(max=count - 1).reshape(-1, _PREDICTED_AT_ONCE)
-        chunks = [self.knowledge.scores(rows.take(chunk)) for chunk in places]
-        unplaced, placed, score = map(np.concatenate, zip(*chunks, strict=True))
-        start = 0
-        for slate in self._unpredicted:
+        chunks = np.arange(count + -count % _PREDICTED_AT_ONCE).clip(max=count - 1).reshape(-1, _PREDICTED_AT_ONCE)
+        blended = knowledge.blend_score(rows.numbers[chunks, : len(INTEREST)])
+        self.coach.ask(partial(_scores, rows, chunks, blended, knowledge.exponents), partial(self._predicted, slates))
+
+    def _predicted(self, slates: list[Slate], scores: Scores) -> None:
+        (unplaced, placed, score), start = scores, 0
+        for slate in slates:
             own = slice(start, start := start + len(slate.labels))
             slate.predictions[:] = placed[own]
             if self._observer:
                 self._observer.predicted(slate.impression, Scores(unplaced[own], placed[own], score[own]))
-        self._unpredicted = []
 
     def _label(self, impression: int, place: int, tiles: bytes, closing: bool) -> None:
         labels = labels_of(TILES.array(tiles), self._objectives, self.knowledge.catalog.table.view)
@@ -223,9 +239,13 @@ class Learner(Composite):
         if self._lessons and not self.frozen:
             self._predict()
             rows, predictions, labels, former = self._lessons.take()
-            self.exam.add(rows, predictions, labels, former)
-            self.monitor.update(predictions, labels, former)
-            self.knowledge.learned.weights.ranker.learn(rows, labels, former)
+
+            def review(_: None) -> None:  # only now are all predictions sure to be there
+                predicted = np.concatenate(predictions)
+                self.exam.add(rows, predicted, labels, former)
+                self.monitor.update(predicted, labels, former)
+
+            self.coach.learn(rows, labels, former, review)
 
     def _watch(self, watched: Watched) -> None:
         learned = self.knowledge.learned
@@ -245,7 +265,7 @@ class Learner(Composite):
     def _advance(self, now: int) -> None:
         if now // DAY > self.now // DAY and not (self.frozen or self.paused):
             self._predict()
-            weights, lifetime = self.knowledge.weights, self.knowledge.config.row_lifetime_days
-            weights.ranker.age(lifetime)
-            weights.blend.age(lifetime)
+            lifetime = self.knowledge.config.row_lifetime_days
+            self.coach.tell(methodcaller("age", lifetime))
+            self.knowledge.weights.blend.age(lifetime)
         self._tally[_NOW] = max(now, self.now)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from streams.errors import Refusal
 from watchnext import cli_backups, cli_logs, cli_models
+from watchnext.children import Child, collect_seldom
 from watchnext.cli_options import Config, Host, JoinWindow, Port, Seed
 
 app = typer.Typer(
@@ -36,7 +37,6 @@ def demo(
     seed: Seed = None,
 ) -> None:
     """Run the service with simulated viewers, and watch their lists improve."""
-    from watchnext.children import Child
     from watchnext.demo import demo_settings, run_viewers
     from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
@@ -136,6 +136,7 @@ def schema() -> None:
 
 
 def main() -> None:
+    collect_seldom()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("watchnext").setLevel(logging.INFO)
     try:

@@ -100,7 +100,7 @@ def replay(
     from watchnext.replay import Replay
     from watchnext.scoring import Scoring
     from watchnext.study import Study
-    from watchnext.threads import use_threads
+    from watchnext.threads import cores, use_threads
 
     def saved(run: Replay) -> None:
         if target:
@@ -109,7 +109,7 @@ def replay(
 
     def replayed(scoring: Scoring, freeze: int | None, description: str, first: bool = False) -> Replay:
         with scoring, terminal.progress_bar() as bar:
-            run = Replay(settings, scoring, freeze)
+            run = Replay(settings, scoring, freeze, parallel=cores() > 1)
             run.partition.note(problems.count, {}, log.ignored)
             run.run(bar.track(log, log.count, description=description), saved if first else None)
         return run

@@ -3,24 +3,34 @@
 import copy
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from itertools import groupby
+from typing import cast
 
 from serving.ranking import Ask
 from serving.recommender import Recommender
 from serving.sources import gather
+from streams.batches import batched
+from streams.catalog import LISTED_AT_ONCE
 from streams.config import StreamConfig
 from streams.events import Event, Impression, Watch
 from streams.knowledge import Knowledge
 from streams.learner import Learner
 from streams.memory_store import MemoryStore
 from streams.partition import Partition
-from streams.records import Listing, Record, Shown
+from streams.records import Listing, Record, Shown, Watched
 from streams.retrainer import Retrainer
 from streams.users import UserState
 from watchnext.scoring import LIST_LENGTH, Scoring
 
+_BATCH = 200  # events
+_LENT_AFTER = 20_000  # examples without a list
+
 
 class Replay:
-    def __init__(self, config: StreamConfig, scoring: Scoring, freeze_at: int | None = None) -> None:
+    def __init__(
+        self, config: StreamConfig, scoring: Scoring, freeze_at: int | None = None, parallel: bool = False
+    ) -> None:
+        """If `parallel`, the ranker trains on a second core while no list needs it. The results are the same."""
         self.store = MemoryStore()
         # Users expire by the time since their events arrived, and a log arrives all at once. They have room on disk.
         lasting = config.model_copy(update={"user_lifetime": timedelta.max, "max_users": 2**62})
@@ -29,34 +39,45 @@ class Replay:
         self.learner = Learner(self.knowledge, gather, scoring)
         self.retrainer = Retrainer(config, self.knowledge.retrieval)
         self.recommender = Recommender(self.knowledge)
-        self._scoring, self._freeze_at = scoring, freeze_at
+        self._scoring, self._freeze_at, self._parallel = scoring, freeze_at, parallel and config.device == "cpu"
         self._shown: list[tuple[Shown, Impression]] = []
         self.partition.worker.join.on_shown = lambda record, event: self._shown.append((record, event))
 
     def run(self, events: Iterable[Event], before_closing: Callable[["Replay"], None] | None = None) -> None:
-        for event in events:
-            self.apply(event)
+        ranker_was_at = 0  # when a list last needed it
+        for (_, listing), stretch in groupby(events, self._stage):
+            for some in batched(stretch, 1 if listing else _BATCH):
+                self.apply(*some)
+                examples = self.knowledge.weights.ranker.examples
+                if listing:
+                    ranker_was_at = examples
+                elif self._parallel and examples - ranker_was_at >= _LENT_AFTER:
+                    self.learner.coach.lend()
+        self.learner.coach.recall()
         if before_closing:
             before_closing(self)
         self.partition.finish()
         self._note_shown()
         self.learner.consume(self.partition.commit())
 
-    def apply(self, event: Event) -> None:
-        ts = event.ts or 0
-        if self._freeze_at is not None and ts >= self._freeze_at:
-            self.learner.frozen = True
-        scored = ts >= self._scoring.start
-        before = copy.copy(self.store.user(event.user) or UserState()) if scored and isinstance(event, Watch) else None
-        self.partition.apply([event], ts)
+    def apply(self, *events: Event) -> None:
+        """Several give the same as one at a time, if they are of one stage in which no lists are made."""
+        first = events[0]
+        self.learner.frozen, listing = self._stage(first)
+        before = None
+        if listing and isinstance(first, Watch):
+            before = copy.copy(self.store.user(first.user) or UserState())
+        for event in events:
+            self.partition.apply([event], event.ts or 0)
         records = self.partition.commit()
-
-        if before and isinstance(event, Watch):
-            after = self.store.user(event.user)
+        if before and isinstance(first, Watch):
+            after, ts = self.store.user(first.user), first.ts or 0
             if after and after.watches > before.watches and self._scoring.wants_list():
                 # The learner has not seen the watch yet, so this is the list from just before it.
-                ranking = self.recommender.recommend(before, Ask(event.user, ts, ts), LIST_LENGTH)
-                self._scoring.listed(event, before, ranking, self.recommender)
+                self.learner.coach.recall()
+                ranking = self.recommender.recommend(before, Ask(first.user, ts, ts), LIST_LENGTH)
+                self._scoring.listed(first, before, ranking, self.recommender)
+        self._note_shown()
         self._learn(records)
 
     def summary(self, seconds: float) -> list[list[tuple[str, str, str]]]:
@@ -83,15 +104,23 @@ class Replay:
                 self._scoring.shown(record, event, self.knowledge)
         self._shown.clear()
 
+    def _stage(self, event: Event) -> tuple[bool, bool]:
+        """Whether the weights are frozen at this event, and whether lists may be scored."""
+        ts = event.ts or 0
+        frozen = self.learner.frozen or (self._freeze_at is not None and ts >= self._freeze_at)
+        return frozen, ts >= self._scoring.start and self._scoring.takes_lists
+
     def _learn(self, records: list[Record]) -> None:
-        if not records:
-            return
-        if listings := [record for record in records if isinstance(record, Listing)]:
-            self.recommender.put(listings)  # they come first among an event's records
-        self._note_shown()
-        self.learner.consume(records[len(listings) :])
-        if not self.learner.frozen:
-            self.retrainer.consume(records)
-            due = self.retrainer.due or (len(records) > len(listings) and self.retrainer.index_lacks(0))
-            if due and self.retrainer.retrain().passed:
-                self.knowledge.use(self.retrainer.retrieval)
+        """Retraining falls due at a record, not at a batch's end, so it never depends on later events."""
+        retrainer, frozen = self.retrainer, self.learner.frozen
+        for kind, run in groupby(records, type):
+            for some in batched(run, LISTED_AT_ONCE if kind is Listing else 1):
+                if kind is Listing:
+                    self.recommender.put(cast(list[Listing], some))
+                else:
+                    self.learner.consume(some)
+                if not frozen:
+                    retrainer.consume(some)
+                    due = kind in (Shown, Watched) and (retrainer.due or retrainer.index_lacks(0))
+                    if due and retrainer.retrain().passed:
+                        self.knowledge.use(retrainer.retrieval)

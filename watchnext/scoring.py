@@ -1,6 +1,7 @@
 """Follows a replay's predictions and lists: measures their quality, and writes them to Parquet."""
 
 from array import array
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -69,7 +70,7 @@ class Scoring:
         self._every, self._slates_shown = 1 + shown // _MOST_MEASURED, 0
         self._predictions = _Parquet(predictions, _PREDICTIONS) if predictions else None
         self._recommendations = _Parquet(recommendations, _RECOMMENDATIONS) if recommendations else None
-        self._unpredicted: dict[int, Impression] = {}
+        self._unpredicted: deque[tuple[int, Impression, bool]] = deque()  # each with whether it is measured
         self._first_rows: dict[int, int] = {}
         self._sizes = array("q")
         self._p_click, self._relevance, self._expected, self._clicks, self._seconds = (array("f") for _ in range(5))
@@ -86,10 +87,10 @@ class Scoring:
                 file.close(keep=failure is None)
 
     def shown(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
-        self._unpredicted[record.impression] = event
         self._slates_shown += 1
-        if self._slates_shown % self._every == 0:
+        if measured := self._slates_shown % self._every == 0:
             self._measure(record, event, knowledge)
+        self._unpredicted.append((record.impression, event, measured))
 
     def _measure(self, record: Shown, event: Impression, knowledge: Knowledge) -> None:
         self._first_rows[record.impression] = len(self._clicks)
@@ -98,14 +99,14 @@ class Scoring:
             labels.extend([0] * len(event.videos))
 
     def predicted(self, impression: int, scores: Scores) -> None:
-        event = self._unpredicted.pop(impression, None)
-        if event is None:
+        if not self._unpredicted or self._unpredicted[0][0] != impression:
             return
+        _, event, measured = self._unpredicted.popleft()
         columns = [
             values.tolist()
             for values in (scores.placed[:, CLICK], scores.unplaced[:, CLICK], scores.placed[:, SECONDS], scores.score)
         ]
-        if impression in self._first_rows:
+        if measured:
             for kept, values in zip((self._p_click, self._relevance, self._expected), columns, strict=False):
                 kept.extend(values)
         if self._predictions:
@@ -114,12 +115,17 @@ class Scoring:
 
     def labelled(self, impression: int, place: int, labels: Floats) -> None:
         if impression in self._first_rows:
-            for row, label in enumerate(labels.tolist(), self._first_rows[impression] + place):
-                self._clicks[row], self._seconds[row] = label[CLICK], label[SECONDS]
+            rows = slice(start := self._first_rows[impression] + place, start + len(labels))
+            self._clicks[rows], self._seconds[rows] = (array("f", labels[:, o].tobytes()) for o in (CLICK, SECONDS))
 
     @property
     def sampled(self) -> bool:
         return self._watches % 10 == 0
+
+    @property
+    def takes_lists(self) -> bool:
+        """Whether it may still want any."""
+        return self._recommendations is not None or not self._slates_shown
 
     def wants_list(self) -> bool:
         """Call it once for each scored viewing."""

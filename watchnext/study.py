@@ -70,6 +70,10 @@ class Study(Scoring):
         self._slates.extend([viewer.now, surface, not (viewer.impressions or viewer.watches), record.first_position])
         self._trends.extend(knowledge.learned.trends.levels(unpack_keys(record.videos).copy()).tolist())
 
+    @property
+    def takes_lists(self) -> bool:
+        return True
+
     def wants_list(self) -> bool:
         return super().wants_list() or self.sampled
 

@@ -8,6 +8,10 @@ from threadpoolctl import threadpool_limits
 _MOST = 4  # the matrices are too small for more
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def use_threads(count: int = 1) -> None:
     """With one, processes don't fight over cores, and sums keep their order."""
     torch.set_num_threads(count)
@@ -16,4 +20,4 @@ def use_threads(count: int = 1) -> None:
 
 def training_threads(setting: int) -> int:
     """By default the learner and the retrainer share what the API and its clients leave."""
-    return setting or min(max((len(os.sched_getaffinity(0)) - 2) // 2, 1), _MOST)
+    return setting or min(max((cores() - 2) // 2, 1), _MOST)

@@ -4,9 +4,9 @@ import numpy as np
 
 from models.arrays import Array, Floats, Ints, kernel
 from models.embeddings import field_bounds
-from models.table import View, fetch, find, mix, owned
+from models.table import View, find, mix, owned
 from streams.activity import DISLIKED
-from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS
+from streams.catalog import CHANNEL, CONTENT, CONTENT_BOUNDS, DURATION, PUBLISHED, TAGS, UNDATED, WORDS, fetch_listed
 from streams.trends import HOUR, decay
 from streams.users import CONTEXT_KEYS, PROFILE_KEYS, SEARCH_KEYS
 
@@ -14,6 +14,7 @@ _HISTORY = 50
 _RANKER_SEARCH_KEYS = 32
 _DESCRIBED, _DESCRIBING = 6, 12  # the tower sees this many content keys of that many recent watches
 _CROSSES = 12
+_USUAL_KEYS = 8  # of a video
 
 # History, device, user, current video, surface, context with hour and weekday, attributes, searches.
 VIEWER_BOUNDS = field_bounds([_HISTORY, 1, 1, 1, 1, CONTEXT_KEYS + 2, PROFILE_KEYS, _RANKER_SEARCH_KEYS])
@@ -70,27 +71,52 @@ def viewer_bag(
 
 
 @kernel
+def _fill_video(bags: Ints, i: int, row: int, content: Ints, durations: Floats, packed: bool) -> int:
+    """Returns how many keys the video has, its own included."""
+    count = 1
+    for part in range(len(CONTENT_BOUNDS) - 1):
+        for column in range(CONTENT_BOUNDS[part], CONTENT_BOUNDS[part + 1]):
+            if content[row, column] == 0:
+                break
+            bags[i, count if packed else 1 + column] = content[row, column]
+            count += 1
+    if durations[row, DURATION] > 0:
+        bags[i, count if packed else LENGTH] = length_key(durations[row, DURATION])
+    return count + 1
+
+
+@kernel
 def video_bags(videos: Ints, catalog: View) -> Ints:
-    rows, content = fetch(catalog, videos), catalog.ints
+    rows, content, durations = fetch_listed(catalog, videos), catalog.ints, catalog.floats
     bags = np.zeros((len(videos), LENGTH + 1), np.int64)
     for i in range(len(videos)):
-        bags[i, 0], row = videos[i], rows[i]
-        if row >= 0:
-            for column in range(CONTENT):
-                bags[i, 1 + column] = content[row, column]
-            duration = catalog.floats[row, DURATION]
-            bags[i, LENGTH] = length_key(duration) if duration > 0 else 0
+        bags[i, 0] = videos[i]
+        if rows[i] >= 0:
+            _fill_video(bags, i, rows[i], content, durations, np.bool_(False))  # type: ignore[arg-type]
+    return bags
+
+
+@kernel
+def packed_bags(videos: Ints, catalog: View) -> Ints:
+    """The same keys without the gaps, which would fill the cache, for models that single out only the id."""
+    rows, content, durations = fetch_listed(catalog, videos), catalog.ints, catalog.floats
+    bags = np.zeros((len(videos), _USUAL_KEYS), np.int64)
+    scratch = np.zeros((1, LENGTH + 1), np.int64)
+    for i in range(len(videos)):
+        scratch[0, 0], width = videos[i], 1
+        if rows[i] >= 0:
+            width = _fill_video(scratch, np.int64(0), rows[i], content, durations, np.bool_(True))  # type: ignore[arg-type]
+        if width > bags.shape[1]:
+            bags = np.hstack((bags, np.zeros((len(videos), width - bags.shape[1]), np.int64)))
+        for column in range(width):
+            bags[i, column], scratch[0, column] = scratch[0, column], 0
     return bags
 
 
 @kernel
 def content_keys(rows: Array, catalog: View) -> int:
-    """How many the videos of these viewings or tiles have. Room for all that they could have would flush the cache."""
-    count, content = 0, catalog.ints
-    for row in fetch(catalog, np.ascontiguousarray(rows["video"])):
-        for column in range(CONTENT * (row >= 0)):
-            count += content[row, column] != 0
-    return count
+    """How many keys the videos of these viewings or tiles have. Room for all that they could would flush the cache."""
+    return int(np.count_nonzero(packed_bags(np.ascontiguousarray(rows["video"]), catalog)))
 
 
 @kernel

@@ -1,0 +1,87 @@
+"""Has the ranker predict and train for the learner: at once, or in a process of its own beside a replay."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from operator import methodcaller
+from typing import Any, TypeVar
+
+from models.arrays import Floats
+from models.ranker import Ranker, Rows
+from streams.errors import Refusal
+from streams.knowledge import Knowledge, Weights
+
+_Result = TypeVar("_Result")
+_SENT_AT_ONCE = 24  # pieces of work: enough to even out the two processes' pace
+
+
+def _serve(ranker: Ranker, pipe: Connection, other_end: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    other_end.close()
+    try:
+        while True:
+            pipe.send([work(ranker) for work in pipe.recv()])
+    except (EOFError, ConnectionError):
+        return  # the learner is done, or gone
+
+
+class Coach:
+    """Work is done in the order asked, so the results are the same wherever the ranker is."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._pipe: Connection | None = None
+        self._unsent: list[Callable[[Ranker], Any]] = []
+        self._awaited: list[Callable[[Any], object]] = []
+
+    def ask(self, work: Callable[[Ranker], _Result], then: Callable[[_Result], object] = lambda _: None) -> None:
+        if self._pipe is None:
+            then(work(self._knowledge.weights.ranker))
+            return
+        self._unsent.append(work)
+        self._awaited.append(then)
+        if len(self._unsent) == _SENT_AT_ONCE:
+            self._exchange(self._pipe)
+
+    def learn(self, rows: Rows, labels: Floats, former: Floats, then: Callable[[None], object]) -> None:
+        if self._pipe:  # the learner paces itself by these counts
+            self._knowledge.weights.ranker.count(former)
+        self.ask(methodcaller("learn", rows, labels, former), then)
+
+    def tell(self, work: Callable[[Ranker], None]) -> None:
+        """For what concerns the leanings too, which stay here."""
+        if self._pipe:
+            work(self._knowledge.weights.ranker)
+        self.ask(work)
+
+    def lend(self) -> None:
+        """Until `recall`, the knowledge's ranker falls behind, and results come late."""
+        if self._pipe is None:
+            context = multiprocessing.get_context("fork")  # which hands over the weights and the compiled code
+            self._pipe, theirs = context.Pipe()
+            context.Process(
+                target=_serve, args=(self._knowledge.weights.ranker, theirs, self._pipe), daemon=True
+            ).start()
+            theirs.close()
+
+    def recall(self) -> None:
+        if pipe := self._pipe:
+            weights, ranker = self._knowledge.weights, Weights(self._knowledge.config).ranker
+            self.ask(methodcaller("export", whole=True), ranker.load)
+            while self._awaited:
+                self._exchange(pipe)
+            pipe.close()
+            ranker.leanings, weights.ranker, self._pipe = weights.ranker.leanings, ranker, None
+
+    def _exchange(self, pipe: Connection) -> None:
+        """The last results come before the next work goes, or both ends could block on a full pipe."""
+        try:
+            results = pipe.recv() if len(self._awaited) > len(self._unsent) else []
+            if self._unsent:
+                pipe.send(self._unsent)
+        except (EOFError, ConnectionError):
+            raise Refusal("the process that trains the ranker has ended; the machine may be out of memory") from None
+        self._unsent = []
+        for result in results:
+            self._awaited.pop(0)(result)
