@@ -21,6 +21,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
+def step_kernel(function: _Function) -> _Function:
+    """One that makes and returns no array. It counts no references to them either, which costs more than its work."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
+
+
 def bulk_kernel(function: _Function) -> _Function:
     """A kernel that may run for long in a thread of the API, while requests go on."""
     return cast(_Function, numba.njit(cache=True, error_model="numpy", nogil=True)(function))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, vector_kernel
+from models.arrays import Floats, Ints, kernel, step_kernel, vector_kernel
 from models.frequent import FrequentRows
 from models.table import View, fetch_bags, mix
 
@@ -16,7 +16,7 @@ def field_bounds(widths: Sequence[int]) -> Ints:
     return np.cumsum([0, *widths], dtype=np.int64)
 
 
-@kernel
+@step_kernel
 def _add_initial(vector: Floats, key: int, seed: int, scale: float) -> None:
     """A key's first vector is random signs drawn from the key itself: every process can compute it."""
     for start in range(0, len(vector), 64):
@@ -25,7 +25,7 @@ def _add_initial(vector: Floats, key: int, seed: int, scale: float) -> None:
             own[d] += np.float32(scale) if bits >> d & 1 else -np.float32(scale)
 
 
-@kernel
+@step_kernel
 def _initialise(floats: Floats, keys: Ints, rows: Ints, seed: int, scale: float) -> None:
     for row in rows:
         _add_initial(floats[row, :-1], keys[row], seed, scale)

@@ -18,9 +18,14 @@ def _sums(view: View, bags: Ints) -> Floats:
     out = np.zeros((len(bags), floats.shape[1] - 1), np.float32)
     for at in range(len(rows)):
         if rows[at] >= 0:
-            weight, vector, total = np.float32(_CONTENT_WEIGHT if columns[at] else 1), floats[rows[at]], out[which[at]]
-            for d in range(len(total)):
-                total[d] += weight * vector[d]
+            # Unsigned, so that no check for a negative index keeps the loop from SIMD.
+            weight, row, i = (
+                np.float32(_CONTENT_WEIGHT if columns[at] else 1),
+                np.uint64(rows[at]),
+                np.uint64(which[at]),
+            )
+            for d in range(out.shape[1]):
+                out[i, d] += weight * floats[row, d]
     return out
 
 

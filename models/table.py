@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Floats, Ints, bulk_kernel, kernel
+from models.arrays import Array, Arrays, Floats, Ints, bulk_kernel, kernel, step_kernel
 from models.prefetch import prefetch
 
 _COLUMNS = ("keys", "stamps", "ints", "floats")
@@ -40,7 +40,7 @@ def new_slots(count: int) -> Ints:
     return np.zeros((_slot_count(count), 2), np.int64)
 
 
-@kernel
+@step_kernel
 def probe(slots: Ints, key: int) -> int:
     """The slot that holds `key`, or the free one where it belongs. Keys are hashes already."""
     mask = len(slots) - 1
@@ -50,14 +50,14 @@ def probe(slots: Ints, key: int) -> int:
     return at
 
 
-@kernel
+@step_kernel
 def find(slots: Ints, key: int) -> int:
     """The row of `key`, or -1."""
     row: int = slots[probe(slots, key), 1] - 1
     return row
 
 
-@kernel
+@step_kernel
 def enter(slots: Ints, key: int, size: int) -> int:
     """The row of `key`, which is `size` if the key is new."""
     at = probe(slots, key)
@@ -113,7 +113,7 @@ def _rows_of_owners(keys: Ints, owners: Ints) -> Ints:
     return np.array([row for row in range(len(keys)) if find(slots, keys[row] >> _OWN_BITS) >= 0], np.int64)
 
 
-@kernel
+@step_kernel
 def _remove(
     slots: Ints, keys: Ints, stamps: Ints, ints: Ints, floats: Floats, changed: Array, size: int, rows: Ints
 ) -> None:

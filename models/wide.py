@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel
+from models.arrays import Floats, Ints, kernel, step_kernel
 from models.frequent import FrequentRows
 from models.table import View, fetch_bags, find
 
@@ -17,7 +17,7 @@ def _sum(view: View, keys: Ints) -> Floats:
     return logits
 
 
-@kernel
+@step_kernel
 def _ftrl(view: View, keys: Ints, gradient: Floats, alpha: float, beta: float, l1: float, l2: float) -> None:
     """A row is w, z and n for each output; w = -(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2) if |z| > l1."""
     slots, floats = view.slots, view.floats

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.arrays import Array, Ints, kernel
+from models.arrays import Array, Ints, kernel, step_kernel
 from models.embeddings import field_bounds
 from models.prefetch import prefetch
 from models.table import Table, View, find, find_all
@@ -40,7 +40,7 @@ def fetch_listed(catalog: View, keys: Ints) -> Ints:
     return rows
 
 
-@kernel
+@step_kernel
 def _shows(ints: Ints, row: int, today: int) -> bool:
     return row >= 0 and not ints[row, HIDDEN] and ints[row, PUBLISHED] <= today < ints[row, EXPIRES]
 
@@ -54,7 +54,7 @@ def _showable(catalog: View, keys: Ints, today: int) -> Array:
     return allowed
 
 
-@kernel
+@step_kernel
 def _count_words(counts: Array, ints: Ints, rows: Ints, step: int) -> None:
     for row in rows:
         counts[0] += step * (ints[row, REVISION] != 0)
@@ -62,7 +62,7 @@ def _count_words(counts: Array, ints: Ints, rows: Ints, step: int) -> None:
             counts[ints[row, column] & (len(counts) - 1)] += step * (ints[row, column] != 0)
 
 
-@kernel
+@step_kernel
 def rarity(counts: Array, word: int) -> float:
     """Near 1 for a word of one video, and 0 for a word of all. Counter 0 has the number of videos."""
     return float(

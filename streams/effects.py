@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
+from models.arrays import Array, Composite, Floats, Ints, Saved, kernel, step_kernel
 from models.objectives import CLICK, DISLIKE, LIKE, SECONDS
 from models.ranker import Rows
 from models.table import Table, View, fetch_bags, find, mix, owned
@@ -90,7 +90,7 @@ def _video_keys(bags: Ints, viewers: Ints, slate: Ints, positions: Ints) -> Ints
     return keys
 
 
-@kernel
+@step_kernel
 def _add(sums: Floats, i: int, keys: Ints, at: int, first: int, effects: View) -> None:
     slots, floats = effects.slots, effects.floats
     for column in range(keys.shape[1]):
@@ -116,7 +116,7 @@ def group_sums(viewer: Ints, videos: Ints, effects: View) -> Floats:
     return sums[:-1]
 
 
-@kernel
+@step_kernel
 def _observed(labels: Floats, i: int, outcome: int) -> float:
     clicked, seconds = labels[i, CLICK], labels[i, SECONDS]
     if outcome == 0:
@@ -163,7 +163,7 @@ def _update(effects: View, priors: Array, rows: Ints, labels: Floats, former: Fl
                 slopes[kind] = 0
 
 
-@kernel
+@step_kernel
 def _portray(portraits: View, own: Ints, effects: View, rows: Ints, first: bool, now: int) -> None:
     """`own` are the videos' rows and then the row of all showings."""
     floats = portraits.floats

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Array, Arrays, Floats, kernel, nest, part
+from models.arrays import Array, Arrays, Floats, kernel, nest, part, step_kernel
 from models.objectives import CLICK, COMPLETION, DISLIKE, LIKE, RATING, SECONDS, SHARE
 from models.ranker import Rows
 from models.table import View, find
@@ -35,7 +35,7 @@ def labels_of(tiles: Array, objectives: int, catalog: View) -> Floats:
     return labels
 
 
-@kernel
+@step_kernel
 def any_played(tiles: Array) -> bool:
     flags = 0
     for tile in tiles:

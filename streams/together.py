@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
+from models.arrays import Array, Composite, Floats, Ints, Saved, kernel, step_kernel
 from models.index import top
 from models.table import Table, View, enter, fetch, new_slots
 from streams.activity import VIEWINGS
@@ -21,7 +21,7 @@ _PAIRED = 10  # a watch pairs with this many before it
 _ASKED = 50  # viewings whose neighbours are candidates
 
 
-@kernel
+@step_kernel
 def _strengthen(ints: Ints, floats: Floats, row: int, key: int, weight: float, ts: int) -> None:
     """Space-Saving (Metwally et al., 2005): a newcomer to a full row takes the weakest place and its weight."""
     if ts - ints[row, _LAST] > HOUR:
@@ -43,7 +43,7 @@ def _strengthen(ints: Ints, floats: Floats, row: int, key: int, weight: float, t
     floats[row, MASS] += weight
 
 
-@kernel
+@step_kernel
 def _pair(together: View, keys: Ints, rows: Ints, ts: int) -> None:
     """The last key is the new watch."""
     ints, floats = together.ints, together.floats

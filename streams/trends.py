@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from models.arrays import Array, Composite, Floats, Ints, Saved, kernel
+from models.arrays import Array, Composite, Floats, Ints, Saved, kernel, step_kernel
 from models.table import Table, View, find
 
 HOUR = 3_600_000
@@ -21,7 +21,7 @@ def decay(elapsed: float, half_life: float) -> float:
     return float(np.exp2(-max(elapsed, 0) / half_life))
 
 
-@kernel
+@step_kernel
 def _count(trends: View, rows: Ints, ts: int) -> None:
     ints, floats = trends.ints, trends.floats
     for row in rows:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Array, Floats, Ints, kernel
+from models.arrays import Array, Floats, Ints, kernel, step_kernel
 from models.table import View, find
 from streams.catalog import AMOUNT_NAMES, AMOUNT_VALUES
 from streams.keys import AMOUNTS
@@ -10,7 +10,7 @@ from streams.keys import AMOUNTS
 AMOUNT_COLUMNS = tuple(f"{owner}_amount_{n}" for owner in ("video", "viewer") for n in range(AMOUNTS))
 
 
-@kernel
+@step_kernel
 def _column(columns: Ints, first: int, name: int, claim: bool) -> int:
     for column in range(first, first + AMOUNTS):
         if columns[column] == 0 and claim:

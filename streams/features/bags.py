@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Array, Floats, Ints, kernel
+from models.arrays import Array, Floats, Ints, kernel, step_kernel
 from models.embeddings import field_bounds
 from models.table import View, find, mix, owned
 from streams.activity import DISLIKED
@@ -33,7 +33,7 @@ def length_key(duration: float) -> int:
     return mix(7, int(np.log2(1 + duration)))
 
 
-@kernel
+@step_kernel
 def _fill(bag: Ints, bounds: Ints, field: int, keys: Ints) -> None:
     """Put in as many of the last keys as fit."""
     count = min(len(keys), bounds[field + 1] - bounds[field])
@@ -41,7 +41,7 @@ def _fill(bag: Ints, bounds: Ints, field: int, keys: Ints) -> None:
         bag[0, bounds[field] + k] = keys[len(keys) - count + k]
 
 
-@kernel
+@step_kernel
 def _fill_history(bag: Ints, start: int, viewings: Array) -> None:
     for k in range(min(len(viewings), _HISTORY)):
         bag[0, start + k] = viewings[len(viewings) - 1 - k]["video"]
@@ -70,7 +70,7 @@ def viewer_bag(
     return bag
 
 
-@kernel
+@step_kernel
 def _fill_video(bags: Ints, i: int, row: int, content: Ints, durations: Floats, packed: bool) -> int:
     """Returns how many keys the video has, its own included."""
     count = 1

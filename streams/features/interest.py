@@ -5,7 +5,7 @@ They are logarithms and shares of about unit size, and 0 where there is nothing 
 
 import numpy as np
 
-from models.arrays import Array, Floats, Ints, kernel
+from models.arrays import Array, Floats, Ints, kernel, step_kernel
 from models.table import View, enter, fetch, find, index_keys, new_slots
 from streams.activity import DISLIKED
 from streams.catalog import ATTRS, CHANNEL, CONTENT, DURATION, PUBLISHED, TAGS, UNDATED, WORDS, rarity
@@ -283,7 +283,7 @@ def news(videos: Ints, viewings: Array, now: int, trends: View) -> Floats:
     return out
 
 
-@kernel
+@step_kernel
 def place(out: Floats, start: int, block: Floats) -> int:
     """Copy a block of columns into `out`; a single row is repeated. Returns where the next block goes."""
     for i in range(len(out)):

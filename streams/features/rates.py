@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Array, Floats, Ints, kernel
+from models.arrays import Array, Floats, Ints, kernel, step_kernel
 from models.table import View, find
 from streams.catalog import DURATION
 from streams.effects import (
@@ -83,13 +83,13 @@ def tile_expectations(tiles: Array, effects: View, portraits: View) -> Floats:
     return expected
 
 
-@kernel
+@step_kernel
 def _log_length(video: int, catalog: View) -> float:
     row = find(catalog.slots, video)
     return float(np.log1p(catalog.floats[row, DURATION])) if row >= 0 else 0.0
 
 
-@kernel
+@step_kernel
 def _add_audience(out: Floats, weight: float, own: int, everything: int, portraits: Floats) -> None:
     """How the video's audience differs from the usual one."""
     count = portraits[own, SHOWINGS]
