@@ -19,11 +19,8 @@ def _sums(view: View, bags: Ints) -> Floats:
     for at in range(len(rows)):
         if rows[at] >= 0:
             # Unsigned, so that no check for a negative index keeps the loop from SIMD.
-            weight, row, i = (
-                np.float32(_CONTENT_WEIGHT if columns[at] else 1),
-                np.uint64(rows[at]),
-                np.uint64(which[at]),
-            )
+            row, i = np.uint64(rows[at]), np.uint64(which[at])
+            weight = np.float32(_CONTENT_WEIGHT if columns[at] else 1)
             for d in range(out.shape[1]):
                 out[i, d] += weight * floats[row, d]
     return out

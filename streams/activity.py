@@ -47,7 +47,8 @@ class Amount(NamedTuple):
     value: float
 
 
-_KEY = struct.Struct("<q")
+_KEY, _PAIR = struct.Struct("<q"), struct.Struct("<qq")
+pack_key = _KEY.pack
 _Row = TypeVar("_Row", Viewing, Tile, Amount)
 
 
@@ -64,7 +65,7 @@ class Packing(Generic[_Row]):
     def repeat(self, firsts: list[int], row: _Row) -> bytes:
         """Copies of the row, each with another first key."""
         rest = self._struct.pack(*row)[8:]
-        return rest.join(map(_KEY.pack, firsts)) + rest
+        return rest.join(map(pack_key, firsts)) + rest
 
     def array(self, rows: bytes | bytearray) -> Array:
         return np.frombuffer(rows, self._dtype)
@@ -73,7 +74,7 @@ class Packing(Generic[_Row]):
         return len(rows) // self.size
 
     def get(self, rows: bytes, index: int) -> _Row:
-        return self._row._make(self._struct.unpack_from(rows, index * self.size))
+        return tuple.__new__(self._row, self._struct.unpack_from(rows, index * self.size))  # twice as quick as `_make`
 
     def last(self, rows: bytes, count: int) -> bytes:
         return rows[-count * self.size :]
@@ -81,12 +82,12 @@ class Packing(Generic[_Row]):
     def splice(self, rows: bytes, start: int, stop: int, new: bytes = b"") -> bytes:
         return b"".join((rows[: start * self.size], new, rows[stop * self.size :]))
 
-    def first_with(self, rows: bytes, *keys: int) -> int:
-        """The first row that holds these keys side by side, or -1. Keys are hashes: other bytes don't match."""
-        return rows.find(_KEY.pack(*keys) if len(keys) == 1 else pack_keys(*keys)) // self.size
+    def first_with(self, rows: bytes, key: int, beside: int = 0) -> int:
+        """The first row with this key, or with both side by side; or -1. Keys are hashes: other bytes don't match."""
+        return rows.find(_PAIR.pack(key, beside) if beside else pack_key(key)) // self.size
 
     def last_with(self, rows: bytes, key: int, before: int) -> int:
-        return rows.rfind(pack_keys(key), 0, before * self.size) // self.size
+        return rows.rfind(pack_key(key), 0, before * self.size) // self.size
 
 
 VIEWINGS = Packing(Viewing, "qqqffq")

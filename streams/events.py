@@ -135,6 +135,7 @@ class Forget(_Event, kw_only=True):
 UserEvent = User | Impression | Watch | Feedback | Search | Identify | Forget
 Event = Video | UserEvent
 
+TIMING = Impression, Watch  # the events that move the stream's time
 TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
 _decode_event = msgspec.json.Decoder(Event).decode
 _ID_KEYS = frozenset({"id", "user", "visitor", "video", "channel", "series", "impression", "current", "request", "arm"})

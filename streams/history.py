@@ -46,12 +46,9 @@ def merged(known: Viewing | None, report: Viewing, same: bool) -> Viewing:
     if known is None:
         return report
     if same:
-        return known._replace(
-            impression=known.impression or report.impression,
-            ts=max(known.ts, report.ts),
-            seconds=most(known.seconds, report.seconds),
-            flags=known.flags if report.seconds < _GLANCE else known.flags & ~GLANCED,
-        )
+        impression, seconds = known.impression or report.impression, most(known.seconds, report.seconds)
+        flags = known.flags if report.seconds < _GLANCE else known.flags & ~GLANCED
+        return Viewing(known.video, impression, max(known.ts, report.ts), seconds, known.earlier, flags)
     older, newer = (known, report) if known.ts <= report.ts else (report, known)
     longest = math.inf if math.isnan(older.seconds) else older.seconds
     flags = known.flags & ~(APART | GLANCED) | report.flags
@@ -87,7 +84,9 @@ def store(state: UserState, video: str, viewing: Viewing) -> None:
             return
         rows = VIEWINGS.splice(rows, index, index + 1)
         del state.history[index]
-    index = int(VIEWINGS.array(rows)["ts"].searchsorted(viewing.ts, "right"))
+    index = len(state.history)
+    if index and VIEWINGS.get(rows, index - 1).ts > viewing.ts:
+        index = int(VIEWINGS.array(rows)["ts"].searchsorted(viewing.ts, "right"))
     state.viewings = VIEWINGS.splice(rows, index, index, VIEWINGS.pack(viewing))
     state.history.insert(index, video)
     if viewing.seconds < _GLANCE and index >= _RUN - 1:

@@ -37,8 +37,9 @@ class Totals(Struct):
     experiments: dict[int, Tally] = field(default_factory=dict)
 
 
-def _measures(tile: Tile) -> tuple[float, float, float]:
-    return bool(tile.flags & CLICKED), most(tile.seconds, 0), bool(tile.flags & LIKED)
+def _gains(old: Tile, new: Tile) -> list[float]:
+    clicks, likes = (bool(new.flags & flag) - bool(old.flags & flag) for flag in (CLICKED, LIKED))
+    return [0.0, clicks, most(new.seconds, 0) - most(old.seconds, 0), likes]
 
 
 class Outcomes:
@@ -74,10 +75,10 @@ class Outcomes:
         return flags | IN_TRIAL
 
     def changed(self, state: UserState, old: Tile, new: Tile) -> None:
-        gains = [0.0, *(after - before for before, after in zip(_measures(old), _measures(new), strict=True))]
-        totals = self._surface(new.surface)
+        gains, totals = _gains(old, new), self._surface(new.surface)
         for at, gain in enumerate(gains):
-            totals[at] += max(gain, 0)  # a counter can't take a like back
+            if gain > 0:  # a counter can't take a like back
+                totals[at] += gain
         if new.flags & IN_TRIAL and state.trial and new.ts >= state.trial.since:
             self._add(state.trial, gains)
 

@@ -10,13 +10,14 @@ from streams.events import Event, Feedback, Impression, Video, Watch, patch_attr
 from streams.records import Listing, Record
 
 _PATCHED = ("channel", "title", "tags", "duration", "published", "expires", "series", "season", "episode")
+_ABOUT_ONE = Watch, Feedback, Video
 _REMEMBERED = 200_000  # ids that need no look-up
 
 
 def _videos(event: Event) -> list[str]:
     if isinstance(event, Impression):
         return event.videos if event.current is None else [*event.videos, event.current]
-    return [event.video] if isinstance(event, Video | Watch | Feedback) else []
+    return [event.video] if isinstance(event, _ABOUT_ONE) else []
 
 
 class Listings(Protocol):
@@ -31,6 +32,8 @@ class Registry:
         self._known: set[str] = set()
 
     def apply(self, event: Event, arrival: int) -> None:
+        if not isinstance(event, Video) and self._known.issuperset(_videos(event)):
+            return
         ts = arrival if event.ts is None else min(event.ts, arrival)
         if isinstance(event, Video):
             old = self._listing(event.video) or Listing(event.video, ts, revision=0)
@@ -45,12 +48,11 @@ class Registry:
 
     def unknown(self, events: Iterable[Event]) -> set[str]:
         """The videos that these events would look up, so that a remote store can fetch them at once."""
-        return {
-            video
-            for event in events
-            for video in _videos(event)
-            if video not in self._known or isinstance(event, Video)
-        }
+        patched: set[str] = set()
+        mentioned: set[str] = set()
+        for event in events:
+            (patched if isinstance(event, Video) else mentioned).update(_videos(event))
+        return patched | (mentioned - self._known)
 
     def _mention(self, videos: list[str], ts: int) -> None:
         if len(self._known) > _REMEMBERED:

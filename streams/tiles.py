@@ -1,6 +1,7 @@
 """Keeps a user's shown videos with their outcomes. They are features, and also the state of the join."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from streams.activity import CLICKED, DISLIKED, LIKED, OWN_FLAG, PLAYED, SHARED, TILES, Tile
 from streams.events import Feedback, Watch
@@ -8,6 +9,7 @@ from streams.history import most, seconds_of
 from streams.users import RECENT_TILES, UserState
 
 MAX_TILES = 5000
+_IMPRESSION = attrgetter("impression")
 Flags = dict[str, tuple[int, int]]  # by action: those that it sets, and those that it clears
 
 
@@ -23,12 +25,13 @@ def flags_after(flags: int, event: Feedback, actions: Flags) -> int:
 
 
 def with_outcome(tile: Tile, event: Watch | Feedback, ts: int, actions: Flags) -> Tile:
-    acted = max(tile.acted, ts)
+    *shown, acted, seconds, rating, flags = tile
     if isinstance(event, Watch):
-        flags = tile.flags | PLAYED | (0 if event.skipped else CLICKED)
-        return tile._replace(acted=acted, flags=flags, seconds=most(tile.seconds, seconds_of(event)))
-    rating = event.value if event.action == "rating" and event.value is not None else tile.rating
-    return tile._replace(acted=acted, flags=flags_after(tile.flags, event, actions), rating=rating)
+        flags, seconds = flags | PLAYED | (0 if event.skipped else CLICKED), most(seconds, seconds_of(event))
+    else:
+        flags = flags_after(flags, event, actions)
+        rating = event.value if event.action == "rating" and event.value is not None else rating
+    return Tile._make((*shown, max(acted, ts), seconds, rating, flags))
 
 
 def span(state: UserState, impression: int) -> range:
@@ -50,7 +53,7 @@ def latest_open(state: UserState, video: int, ts: int) -> int:
 
 
 def is_open(state: UserState, impression: int) -> bool:
-    return any(window.impression == impression for window in reversed(state.windows))
+    return impression in map(_IMPRESSION, reversed(state.windows))
 
 
 def surplus(state: UserState, oldest_needed: int) -> range:

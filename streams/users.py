@@ -1,11 +1,12 @@
 """What is held about one user, and the snapshot of it that features see."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
-from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_keys
+from streams.activity import AMOUNT_ROWS, APART, GLANCED, TILES, UNKNOWN, VIEWINGS, Amount, Packing, pack_key, pack_keys
 from streams.durations import DAY
 from streams.events import Attrs, Feedback, Impression, Search, User, Watch, patch_attrs
 from streams.keys import Space, attr_amounts, attr_keys, key_of, surface_key, user_key, video_key, word_keys
@@ -21,10 +22,27 @@ _DISLIKES = 1000
 _TAUGHT_A_DAY = 10_000
 _WORDS_PER_SEARCH = 8
 _IDS_PER_GENERATION = 4096
+_SHORT_CONTEXT = 256  # bytes
 
 
 def _amounts(space: Space, attrs: Attrs) -> bytes:
     return b"".join([AMOUNT_ROWS.pack(Amount(*amount)) for amount in attr_amounts(space, attrs)])
+
+
+def _described(context: Attrs) -> tuple[bytes, bytes, int, int]:
+    """Its keys, its numbers, and the keys of its device and its surface. Most contexts are one of a few."""
+    packed = msgpack.encode(context)
+    return (_remembered if len(packed) < _SHORT_CONTEXT else _describe)(packed)
+
+
+def _describe(packed: bytes) -> tuple[bytes, bytes, int, int]:
+    context = msgpack.decode(packed)
+    keys, device = pack_keys(*attr_keys(Space.CONTEXT, context)[:CONTEXT_KEYS]), context.get("device")
+    device_key = 0 if device is None else key_of(Space.CONTEXT, f"device:{device}")
+    return keys, _amounts(Space.CONTEXT, context), device_key, surface_key(context.get("surface"))
+
+
+_remembered, _NO_CONTEXT = lru_cache(4096)(_describe), _describe(msgpack.encode({}))
 
 
 class Window(Struct, array_like=True):
@@ -63,14 +81,14 @@ class SeenIds(Struct, array_like=True):
     forgotten_ts: int = 0
 
     def __contains__(self, key: int) -> bool:
-        packed = pack_keys(key)
+        packed = pack_key(key)
         return packed in self.newer or packed in self.older
 
     def add(self, key: int, ts: int) -> None:
         if len(self.newer) >= 8 * _IDS_PER_GENERATION:
             self.forgotten_ts = max(self.forgotten_ts, self.older_ts)
             self.older, self.older_ts, self.newer, self.newer_ts = self.newer, self.newer_ts, b"", 0
-        self.newer += pack_keys(key)
+        self.newer += pack_key(key)
         self.newer_ts = max(self.newer_ts, ts)
 
 
@@ -135,7 +153,7 @@ class UserState(Struct, array_like=True):
         return self.active < before and not self.pending
 
     def judge(self, video: int, disliked: bool) -> None:
-        key = pack_keys(video)
+        key = pack_key(video)
         self.disliked = (self.disliked.replace(key, b"") + key * disliked)[-8 * _DISLIKES :]
 
     def deadlines(self) -> set[int]:
@@ -156,8 +174,7 @@ class UserState(Struct, array_like=True):
         self, user: str, now: int, context: Attrs | None = None, current: str | None = None, apart: bool = False
     ) -> Viewer:
         """A surface that is `apart` sees all activity. The others see none from there, and no runs of glances."""
-        context = context or {}
-        device, surface = (context.get(name) for name in ("device", "surface"))
+        keys, amounts, device, surface = _described(context) if context else _NO_CONTEXT
         return Viewer(
             user=self.key(user),
             now=now,
@@ -165,12 +182,12 @@ class UserState(Struct, array_like=True):
             tiles=self._recent(TILES, self.tiles, RECENT_TILES, apart),
             searches=self.searches,
             profile=self.profile,
-            context=pack_keys(*attr_keys(Space.CONTEXT, context)[:CONTEXT_KEYS]) if context else b"",
-            amounts=_amounts(Space.CONTEXT, context) + self.amounts if context else self.amounts,
+            context=keys,
+            amounts=amounts + self.amounts,
             impressions=self.impressions,
             watches=self.watches,
-            device=self.device if device is None else key_of(Space.CONTEXT, f"device:{device}"),
-            surface=surface_key(surface),
+            device=device or self.device,
+            surface=surface,
             current=0 if current is None else video_key(current),
         )
 

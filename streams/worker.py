@@ -6,7 +6,7 @@ It has no clock. Events and ticks move its time, so the same input always gives 
 from streams import identity
 from streams.config import StreamConfig
 from streams.durations import milliseconds
-from streams.events import Forget, Identify, Impression, Search, User, UserEvent, Watch, subject
+from streams.events import TIMING, Forget, Identify, Impression, Search, User, UserEvent, subject
 from streams.identity import Erasure, Handover, Notice
 from streams.join import Join
 from streams.keys import Space, key_of
@@ -46,7 +46,7 @@ class Worker:
             fate = Fate.UNJOINED
         elif (fate := self._repeat(state, event, ts)) is None:
             self.roster.keep(user, state, arrival)
-            if isinstance(event, Impression | Watch):
+            if isinstance(event, TIMING):
                 # Capped, so that one fast clock can't make everybody else's events late.
                 self.observe(min(ts, arrival))
             link = state.account, state.signed_in

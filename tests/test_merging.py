@@ -9,7 +9,7 @@ from streams.cluster.merge import SILENCE, Arrived, Merge, Source
 from streams.cluster.owner import Owner
 from streams.cluster.parcels import Parcels
 from streams.cluster.wire import Parcel, Round, Routed, encode
-from streams.events import Video, Watch
+from streams.events import TIMING, Video, Watch
 from streams.feed import Place
 from streams.knowledge import Knowledge
 from streams.memory_store import MemoryStore
@@ -26,7 +26,7 @@ def merge_of(count, caught_up):
 
 
 def arrive(merge, source, ts, now=NOW, event=WATCH):
-    merge.add(source, Arrived(ts, "source", 0, 1, [event]), now)
+    merge.add(source, Arrived(ts, "source", 0, 1, [event], ts > 0 and isinstance(event, TIMING)), now)
 
 
 def released(merge, now=NOW):

@@ -1,7 +1,6 @@
 """Child processes that end with their parent, however it ends."""
 
 import asyncio
-import gc
 import logging
 import multiprocessing
 import os
@@ -11,13 +10,10 @@ import threading
 import time
 from typing import Any
 
+from watchnext.process import prepared
+
 _RESTART_AFTER = 5  # seconds at least between two starts
 _GRACE = 30
-
-
-def collect_seldom() -> None:
-    """Batches make many objects and next to no cycles. At its usual pace the collector takes a tenth of the time."""
-    gc.set_threshold(50_000)
 
 
 def _run(target: str, arguments: tuple[Any, ...]) -> None:
@@ -29,8 +25,8 @@ def _run(target: str, arguments: tuple[Any, ...]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides the order
     threading.Thread(target=end_with_parent, daemon=True).start()
-    collect_seldom()
-    pkgutil.resolve_name(target)(*arguments)
+    with prepared():
+        pkgutil.resolve_name(target)(*arguments)
 
 
 class Child:

@@ -1,8 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` doesn't wait for torch."""
 
 import json
-import logging
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,8 +10,8 @@ from typer import Argument, Option
 
 from streams.errors import Refusal
 from watchnext import cli_backups, cli_logs, cli_models
-from watchnext.children import Child, collect_seldom
 from watchnext.cli_options import Config, Host, JoinWindow, Port, Seed
+from watchnext.process import prepared
 
 app = typer.Typer(
     help="A video recommender that learns from a live event stream.",
@@ -37,6 +35,7 @@ def demo(
     seed: Seed = None,
 ) -> None:
     """Run the service with simulated viewers, and watch their lists improve."""
+    from watchnext.children import Child
     from watchnext.demo import demo_settings, run_viewers
     from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
@@ -136,10 +135,5 @@ def schema() -> None:
 
 
 def main() -> None:
-    collect_seldom()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("watchnext").setLevel(logging.INFO)
-    try:
+    with prepared():
         app(prog_name="watchnext")
-    except (Refusal, OSError) as error:
-        sys.exit(f"error: {error}")

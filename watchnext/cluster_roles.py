@@ -42,10 +42,11 @@ def _work(settings: Settings, stopping: threading.Event, active: Gauge) -> None:
 
     from streams.cluster.faust_app import run_app
     from streams.cluster.workers import Workers
+    from watchnext.routing import supervise
 
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry; the router reports an outage once
     with closing(Workers(settings)) as workers, ThreadPoolExecutor(1) as pool, active.track_inprogress():
-        routing = pool.submit(workers.route, stopping)
+        routing = pool.submit(supervise, settings, workers, stopping)
         routing.add_done_callback(lambda _: stopping.set())  # a fault in the router ends the process
         try:
             while not stopping.is_set():

@@ -10,10 +10,11 @@ from streams.cluster.decoding import Decoding
 from streams.cluster.merge import SILENCE, Arrived, Merge, Source
 from streams.cluster.topics import input_sources
 from streams.durations import milliseconds
-from streams.events import MAX_AHEAD, InvalidEvent, User, Video, wall_clock
+from streams.events import MAX_AHEAD, TIMING, InvalidEvent, User, Video, wall_clock
 from streams.progress import Progress
 
 _ROUND_EVENTS, _ROUND_BYTES = 2000, 2 * 2**20
+_UNDATED = Video, User
 _QUEUED = 5000  # per partition, before it is paused
 _LOOK_FOR_PARTITIONS = 30_000  # ms
 
@@ -117,16 +118,18 @@ class Inputs:
         try:
             events = self._decoding.events(record.topic, value, now)
         except InvalidEvent as error:
-            return Arrived(0, source, record.offset, len(value), (), (record.key, record.value, str(error)))
-        kept, times = [], []
+            return Arrived(0, source, record.offset, len(value), (), False, (record.key, record.value, str(error)))
+        kept, times, timing = [], [], False
         for event in events:
-            dated = not isinstance(event, Video | User)  # those are often dated today, in front of the history
+            dated = not isinstance(event, _UNDATED)  # those are often dated today, in front of the history
             if dated and event.ts is None:  # it arrived when it reached Kafka, however long we took
                 event.ts = record.timestamp if 0 < (record.timestamp or 0) < now else now
             if event.ts is None or event.ts >= self._start:
                 kept.append(event)
                 times += [min(event.ts or 0, now)] * dated
-        return Arrived(min(times, default=0), source, record.offset, len(value), kept)
+                timing |= isinstance(event, TIMING)
+        ts = min(times) if times else 0
+        return Arrived(ts, source, record.offset, len(value), kept, timing and ts > 0)
 
     def _letter(self, arrived: Arrived) -> Message:
         assert arrived.problem is not None

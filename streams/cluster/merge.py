@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streams.events import Event, Impression, Watch
+from streams.events import Event
 
 SILENCE = 2000  # ms after which a partition that is caught up counts as idle
-_MOVING_TIME = (Impression, Watch)
 _LIVE = 60_000  # an older event is part of a backfill
 
 
@@ -19,11 +18,8 @@ class Arrived(NamedTuple):
     offset: int
     size: int
     events: Sequence[Event]  # none if the record is rejected or ignored
+    moves_time: bool = False
     problem: tuple[bytes | None, bytes | None, str] | None = None  # the key, the value and why it was rejected
-
-    @property
-    def moves_time(self) -> bool:
-        return self.ts > 0 and any(isinstance(event, _MOVING_TIME) for event in self.events)
 
 
 @dataclass

@@ -42,7 +42,8 @@ class Owner:
         self._arrival = round_.arrival
 
         def stamp() -> None:
-            times.extend([progress.watermark] * (len(outputs) - len(times)))
+            while len(times) < len(outputs):
+                times.append(progress.watermark)
 
         outputs += round_.listings
         stamp()

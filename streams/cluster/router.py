@@ -11,7 +11,7 @@ from streams.cluster.config import ClusterConfig
 from streams.cluster.inputs import Inputs, Taken
 from streams.cluster.redis_store import ROUTER, RedisStore
 from streams.cluster.wire import Round, Routed, encode, partition_of
-from streams.events import Impression, Video, Watch, subject
+from streams.events import TIMING, Video, subject
 from streams.mapping.rules import MOST_RULES
 from streams.partition import TICK, Changes
 from streams.progress import Fate
@@ -53,17 +53,17 @@ class Router:
         self._store.prefetch(videos=self._registry.unknown(event for own in taken.events for event in own.events))
         # A record may give an event for each rule, and each needs a number of its own.
         numbered = ((own, own.offset * MOST_RULES + at, e) for own in taken.events for at, e in enumerate(own.events))
-        for (ts, source, *_), offset, event in numbered:
+        for arrived, offset, event in numbered:
             self._registry.apply(event, taken.arrival)
             if isinstance(event, Video):
                 progress.fates[Fate.UNJOINED] += 1
                 continue
             rounds[partition_of(subject(event), config.partitions)].events.append(
-                Routed(source, offset, progress.latest, event)
+                Routed(arrived.source, offset, progress.latest, event)
             )
             progress.events += 1
-            if isinstance(event, Impression | Watch):
-                progress.latest = max(progress.latest, ts)
+            if isinstance(event, TIMING):
+                progress.latest = max(progress.latest, arrived.ts)
         listings = [listing for listing in self._listed if isinstance(listing, Listing)]
         rounds[0].listings = list(self._registry.changed.values())
         for round_ in rounds:
