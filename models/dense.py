@@ -41,14 +41,22 @@ def array_of(tensor: Tensor | None) -> Floats:
     return tensor.numpy(force=True)
 
 
+def _halved(weights: Tensor) -> Tensor:
+    """In bfloat16, kept with the weights until they next change. Torch counts the changes."""
+    version, halved = weights.__dict__.get("halved", (None, None))
+    if version != weights._version:
+        version, halved = weights.__dict__["halved"] = weights._version, weights.detach().bfloat16()
+    return cast(Tensor, halved)
+
+
 def product(inputs: Tensor, weights: Tensor) -> Tensor:
     """inputs @ weights. In bfloat16 on a CPU that has it, where that is four times as quick; elsewhere it is slower."""
     if not (HAS_BF16 and inputs.is_cpu):
         return inputs @ weights
-    rows = len(inputs)
+    rows, halved = len(inputs), weights.bfloat16() if torch.is_grad_enabled() else _halved(weights)
     if not rows % _ROWS_ROUNDED:
-        return (inputs.bfloat16() @ weights.bfloat16()).float()
-    return (nn.functional.pad(inputs.bfloat16(), (0, 0, 0, -rows % _ROWS_ROUNDED)) @ weights.bfloat16())[:rows].float()
+        return (inputs.bfloat16() @ halved).float()
+    return (nn.functional.pad(inputs.bfloat16(), (0, 0, 0, -rows % _ROWS_ROUNDED)) @ halved)[:rows].float()
 
 
 def average_share(batches: float, fullness: float = 1.0) -> float:

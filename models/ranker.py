@@ -192,7 +192,7 @@ class Ranker(Composite):
 
     def _shallow(self, rows: Rows, numbers: Floats) -> Floats:
         """The logits of all but the network and the position."""
-        logits = np.tile(self.objectives.base_logits(), (len(rows.slate), 1))
+        logits = self.objectives.base_logits()[None].repeat(len(rows.slate), 0)
         for objective, column in self._layout.priors.items():
             logits[:, objective] = rows.numbers[:, column]
         logits[:, :ENGAGEMENT] += self._wide.logits(rows.crosses)

@@ -16,7 +16,7 @@ from serving.rules import NO_KEYS, excess, fading, without
 from serving.sieve import Sieve
 from serving.sources import by_source, joined
 from streams.activity import TILES
-from streams.knowledge import Knowledge, as_score
+from streams.knowledge import Knowledge, as_score, scores_by
 from streams.users import UserState
 
 _SHORTLIST = 128  # candidates that the ranker sees
@@ -117,16 +117,16 @@ class Page:
         knowledge = self._knowledge
         self._finished("candidates")
         interests = knowledge.interest(self._viewer, self._taste, keys)
-        left = fading(keys, TILES.array(self._tiles), fade)
+        blended, left = knowledge.blend_score(interests), fading(keys, TILES.array(self._tiles), fade)
         if not len(keys) or not knowledge.weights.ranker.examples:  # the ranker's factors would all be 1
-            return Ranking(keys, as_score(knowledge.blend_score(interests)) * left)
+            return Ranking(keys, as_score(blended) * left)
         if len(keys) > max(self._count + kept, _SHORTLIST):
-            promise = knowledge.blend_score(interests[kept:]) + np.log(left[kept:])
+            promise = (blended + np.log(left))[kept:]
             shortlist = np.concatenate([np.arange(kept), kept + self._leading(keys[kept:], promise, _SHORTLIST - kept)])
-            keys, interests, left = keys[shortlist], interests[shortlist], left[shortlist]
+            keys, interests, blended, left = (column[shortlist] for column in (keys, interests, blended, left))
         rows = knowledge.rows(self._viewer, keys, interests)
         self._finished("features")
-        scores = knowledge.scores(rows)
+        scores = scores_by(knowledge.weights.ranker, rows, knowledge.exponents, blended)
         self._finished("ranker")
         return Ranking(keys, scores.score * left, scores.unplaced)
 

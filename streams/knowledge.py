@@ -111,6 +111,8 @@ class Knowledge:
     def scoring_by(self, exponents: ScoreWeights, weights: Weights | None) -> "Knowledge":
         """A view for one request, with its surface's and its arm's settings."""
         self.index_new_videos()
+        if exponents is self.exponents and weights is None:
+            return self
         view = copy.copy(self)
         view.exponents, view.pinned = exponents, weights or self.pinned
         return view
@@ -222,9 +224,6 @@ class Knowledge:
         """The logarithm of the blend's factor in the score."""
         factor: Floats = np.float32(self.exponents.next_watch) * self.weights.blend.logits(interests)
         return factor
-
-    def scores(self, rows: Rows) -> Scores:
-        return scores_by(self.weights.ranker, rows, self.exponents, self.blend_score(rows.numbers[:, : len(INTEREST)]))
 
 
 def scores_by(ranker: Ranker, rows: Rows, exponents: ScoreWeights, blended: Floats) -> Scores:

@@ -178,7 +178,8 @@ class RankerFollower:
         try:
             if number + 1 in stored["delta"]:
                 header, arrays = self._versions.read(number + 1, "delta")
-                return lambda: self._apply(self._knowledge.learned, header, part("learned", arrays))
+                changes = {name: view.copy() for name, view in part("learned", arrays).items()}  # off the disk now
+                return lambda: self._apply(self._knowledge.learned, header, changes)
             if (latest := max(stored["snapshot"], default=0)) > number:
                 header, arrays = self._versions.read(latest, "snapshot", "learned/")
                 learned = Learned(self._knowledge.config)

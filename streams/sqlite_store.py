@@ -18,7 +18,7 @@ from streams.users import UserState
 FORMAT = 3
 READERS = ("learner", "retrainer")
 _RECORDS_PER_ROW = 256
-_SWEPT_AT_ONCE = 200
+_SWEPT_AT_ONCE = 50  # users; requests wait meanwhile
 _SCHEMA = (
     "CREATE TABLE users (id TEXT PRIMARY KEY, state BLOB NOT NULL, pending INTEGER NOT NULL)",
     "CREATE INDEX pending_users ON users (pending) WHERE pending",

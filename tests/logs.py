@@ -6,6 +6,8 @@ import numpy as np
 
 from streams.config import StreamConfig
 from streams.events import normalise, validate
+from streams.features.interest import INTEREST
+from streams.knowledge import scores_by
 from streams.memory_store import MemoryStore
 from streams.partition import Partition
 from watchnext.replay import Replay
@@ -24,6 +26,11 @@ def replayed(events, config=None):
     for event in events:
         replay.apply(parse(event, actions=config.feedback_names))
     return replay
+
+
+def scores(knowledge, rows):
+    blended = knowledge.blend_score(rows.numbers[:, : len(INTEREST)])
+    return scores_by(knowledge.weights.ranker, rows, knowledge.exponents, blended)
 
 
 def at(seconds):

@@ -21,7 +21,7 @@ from streams.retrieval_versions import RetrievalVersions
 from streams.users import UserState
 from streams.verdicts import compare, not_finite
 from streams.versions import Note, Versions, worth_keeping
-from tests.logs import clubs, impression, records_of, simulated, watch
+from tests.logs import clubs, impression, records_of, scores, simulated, watch
 from watchnext.simulator import DAY
 
 CONFIG = StreamConfig()
@@ -228,7 +228,7 @@ def click_chance(learner):
     knowledge, viewer = learner.knowledge, UserState().viewer("new", learner.now, {"surface": "home"})
     keys = knowledge.catalog.keys
     rows = knowledge.rows(viewer, keys, knowledge.interest(viewer, knowledge.taste(viewer), keys))
-    return knowledge.scores(rows).unplaced[:, CLICK].mean()
+    return scores(knowledge, rows).unplaced[:, CLICK].mean()
 
 
 def test_learning_pauses_while_watches_are_missing_and_goes_on_when_they_return():

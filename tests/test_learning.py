@@ -27,7 +27,7 @@ from streams.sqlite_store import SqliteStore
 from streams.users import UserState
 from streams.verdicts import Verdict, not_finite
 from streams.versions import Versions
-from tests.logs import START, at, clubs, impression, in_time_order, parse, replayed, simulated, watch
+from tests.logs import START, at, clubs, impression, in_time_order, parse, replayed, scores, simulated, watch
 from watchnext.replay import Replay
 from watchnext.scoring import Scoring
 from watchnext.simulator import DAY, World
@@ -73,7 +73,7 @@ def test_serving_computes_the_features_that_replay_trained_on(tmp_path):
                 served.use(retrieval)
             ask = Ask(event.user, event.ts, event.ts, event.context)
             ranking = recommender.rank(store.user(event.user) or UserState(), ask, event.videos)
-            expected = replay.knowledge.scores(computed[-1]).score
+            expected = scores(replay.knowledge, computed[-1]).score
             assert ranking.scores.tolist() == sorted(expected.tolist(), reverse=True)
         replay.apply(event)
         partition.apply([event], event.ts)

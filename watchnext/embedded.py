@@ -19,7 +19,7 @@ from watchnext.children import Child
 from watchnext.folder import DataFolder
 from watchnext.settings import Settings
 
-_SLICE = 100  # events between two turns of the event loop
+_SLICE = 10  # events between two turns of the event loop
 
 
 class _Batch(NamedTuple):

@@ -101,7 +101,7 @@ async def _run(
     from watchnext.warmup import warm_up
 
     use_threads()
-    warm_up()
+    warm_up(backend.served.recommender)
     address, port = listener.getsockname()[:2]
     local = ipaddress.ip_address(address).is_loopback
     name = f"[{address}]" if ":" in address else address
@@ -110,6 +110,7 @@ async def _run(
     curves = Curves(metrics)
     app = create_app(backend, metrics, curves, Access(settings), hosts, demo=companion is not None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=20))
+    sys.setswitchinterval(0.0005)  # how long a thread that reads or commits can keep a request waiting
     gc.freeze()  # or a full collection walks all of torch's objects in the middle of a request
     _on_port(settings, listener.listen)
     _log.info("Serving on http://%s:%d", name, port)

@@ -1,4 +1,6 @@
-"""Runs every serving path once on a scratch catalog, so that no request waits for numba to compile."""
+"""Runs every serving path once, so that no request waits for code to be compiled or loaded."""
+
+import numpy as np
 
 from serving.ranking import Ask
 from serving.recommender import Recommender
@@ -10,15 +12,15 @@ from streams.records import Listing
 from streams.users import UserState
 
 
-def warm_up() -> None:
-    state = UserState(tiles=TILES.pack(Tile(1, 1, 0, 1)), viewings=VIEWINGS.pack(Viewing(video_key("a"), 1, 0)))
-    knowledge = Knowledge(StreamConfig(explore=0.5))
-    recommender = Recommender(knowledge)
-    recommender.put([Listing(video, 0, duration=1, series="s" if video in "ab" else None) for video in "abcdefghijkl"])
-    for surface in knowledge.config.surfaces:
-        ask = Ask("user", 1, 1, {"surface": surface}, "c", explain=True)
-        keys = recommender.recommend(state, ask, 10).keys
-    recommender.similar(ask, 10)
-    viewer = state.viewer("user", 1)
-    knowledge.scores(knowledge.rows(viewer, keys, knowledge.interest(viewer, knowledge.taste(viewer), keys)))
-    knowledge.catalog.table.remove(keys)  # as an update with evictions does
+def warm_up(served: Recommender) -> None:
+    """A scratch catalog has the series and the trained ranker that the served one may lack so far."""
+    state = UserState(tiles=TILES.pack(Tile(1, 1, 0, 1)), viewings=VIEWINGS.pack(Viewing(video_key("0"), 1, 0)))
+    scratch = Recommender(Knowledge(StreamConfig(explore=0.5)))
+    scratch.put([Listing(str(n), 0, duration=1, series="s" if n < 2 else None) for n in range(200)])
+    scratch.knowledge.weights.ranker.count(np.full((1, 1), np.nan, np.float32))
+    for surface in scratch.knowledge.config.surfaces:
+        ask = Ask("user", 1, 1, {"surface": surface}, "2", explain=True)
+        keys = scratch.recommend(state, ask, 10).keys
+    scratch.similar(ask, 10)
+    scratch.knowledge.catalog.table.remove(keys)  # as an update with evictions does
+    served.recommend(state, Ask("user", 1, 1), 10)
