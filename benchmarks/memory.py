@@ -19,6 +19,7 @@ from streams.partition import Partition
 from streams.sqlite_store import SqliteStore
 from tests.clusters import own_cluster
 from tests.logs import START
+from tests.servers import resident
 
 LIMITS = dict.fromkeys(("max_users", "max_videos", "max_held_rows", "max_statistics_rows", "max_open_joins"), 10_000)
 
@@ -72,7 +73,7 @@ def one_offs(cluster, count):
             api.post(*({"type": "impression", "id": "i", "user": f"u{n}", "videos": [f"v{n}"]} for n in some))
             api.videos(f"stranger{some[0]}")
         api.settle(3600)
-        held = [role.metrics()["process_resident_memory_bytes"] for role in cluster.roles]
+        held = [sum(map(resident, (role.process.pid, *role.children()))) for role in cluster.roles]
         row(f"{part[-1] + 1:,}", *(f"{own / 2**20:,.0f}" for own in (*held, redis.info("memory")["used_memory"])))
 
 

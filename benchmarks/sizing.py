@@ -20,7 +20,7 @@ from streams.cluster.router import Router
 from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
 from streams.events import wall_clock
 from tests.clusters import Cluster, own_cluster
-from tests.servers import until
+from tests.servers import resident, until
 from watchnext.simulator import DAY, World
 
 USERS, VIDEOS, REQUESTS = 20_000, 20_000, 2000
@@ -39,7 +39,7 @@ def redis_seconds(redis):
 
 
 def beside_faust(cluster, count):
-    """By the clock, each in one process on the same topic, with Kafka and Redis on the same cores."""
+    """By the clock, on the same topic, with Kafka and Redis on the same cores."""
     topic = cluster.config.input_topics[0]
     with Cluster(cluster.kafka, cluster.redis, cluster.kafka.folder) as own:
         own.settings |= {"topics": topic, "join_window": "5m"}
@@ -84,7 +84,7 @@ def main():
             seconds[role] = busy(process, lambda role=role: read_overview(redis, config).lags(None)[role] <= 0)
             if role == "worker":
                 seconds["Redis"] = redis_seconds(redis) - before
-            print(f"{role} holds {process.metrics()['process_resident_memory_bytes'] / 2**20:,.0f} MiB")
+            print(f"{role} holds {sum(map(resident, (process.process.pid, *process.children()))) / 2**20:,.0f} MiB")
             process.stop()
 
         print(f"{len(events):,} events, of which {arguments.visits:,} impressions of {arguments.slate}")

@@ -12,8 +12,7 @@ from models.arrays import Array, Composite, Floats, Saved
 
 _PRIOR_PRECISION = 1000
 _MOST_CURVATURE = 20_000  # so that the steps stay large enough to follow a change
-_COVARIANCE_ROWS = 25_000  # its memory
-_MOST_UNFITTED = 100_000  # rows; a fit costs as much as training on 3,000
+_COVARIANCE_ROWS = 25_000  # its memory, and the most rows between two fits
 _STEADY = 8192  # rows; from then on it takes only the sample of each batch
 _SAMPLED, _GATHERED = 16, 256  # rows of a batch; of several, to be added to the covariance at once
 
@@ -72,7 +71,7 @@ class Linear(Composite):
             self._covariance *= kept
             self._covariance += each * (sample.T @ sample)
             self._weight[0], added, gathered = self._weight[0] * kept + seen - added, seen, 0
-            if seen - fitted >= min(fitted / 4, _MOST_UNFITTED):
+            if seen - fitted >= min(fitted / 4, _COVARIANCE_ROWS):
                 variances, axes = np.linalg.eigh(self._covariance / self._weight[0])
                 self._variances[...], self._axes[...], fitted = variances.clip(min=0), axes, seen
         self._tally[:] = seen, fitted, added, gathered

@@ -11,6 +11,7 @@ from streams.events import Event, InvalidEvent, decode_json, parse_json
 
 MAX_BODY, _SMALL_BODY = 32 * 2**20, 64 * 2**10
 MAX_EVENTS = 100_000
+MAX_VALUES = 2**21  # counted by commas and brackets, before parsing would make an object of each
 
 
 def is_large(request: Request) -> bool:
@@ -27,6 +28,8 @@ async def read_body(request: Request) -> bytes:
                 break
     if max(declared, len(body)) > MAX_BODY:
         raise HTTPException(413, f"the body is larger than {MAX_BODY >> 20} MiB; send it in parts")
+    if len(body) > MAX_VALUES and sum(map(body.count, b",[{")) > MAX_VALUES:
+        raise HTTPException(413, f"the body has more than {MAX_VALUES:,} values; send it in parts")
     return bytes(body).removeprefix(b"\xef\xbb\xbf")
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from serving.recommender import Recommender
-from streams.batches import batched
-from streams.catalog import LISTED_AT_ONCE
+from streams.batches import LISTED_AT_ONCE, batched
 from streams.config import StreamConfig
 from streams.control import Control, ControlFile
 from streams.errors import Refusal

@@ -20,7 +20,6 @@ PUBLISHED, EXPIRES, HIDDEN, HIDDEN_AT, LISTED, REVISION, AMOUNT_NAMES = range(CO
 DURATION, AMOUNT_VALUES = range(2)  # floats; the duration is 0 if unknown
 UNDATED = -(2**62)
 
-LISTED_AT_ONCE = 1000
 
 _ROW = struct.Struct(f"{AMOUNT_NAMES + AMOUNTS}q")
 _FRESH = 200

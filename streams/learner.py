@@ -3,11 +3,10 @@
 A slate's features are computed once, when it is shown, and trained on when its labels close.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
 from operator import methodcaller
-from typing import Protocol, cast
+from typing import Protocol
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from models.objectives import CLICK
 from models.ranker import Ranker, Rows
 from models.table import find
 from streams.activity import TILES, unpack_keys
-from streams.batches import batched
-from streams.catalog import LISTED_AT_ONCE
+from streams.batches import with_listings_batched
 from streams.coach import Coach
 from streams.control import Span, skipped
 from streams.durations import DAY, milliseconds
@@ -27,7 +25,7 @@ from streams.exam import Exam
 from streams.features.interest import INTEREST
 from streams.held import Held, Lessons, Slate, any_played, labels_of, no_labels
 from streams.knowledge import Knowledge, Scores, Weights, scores_by
-from streams.records import Closed, Corrected, Forgotten, Listing, Record, Shown, Tick, Watched
+from streams.records import Closed, Corrected, Forgotten, Record, Shown, Tick, Watched
 from streams.tracking import Tracking
 from streams.watches import Gather, WatchLessons
 
@@ -121,19 +119,14 @@ class Learner(Composite):
         self._tally[_REJECTED] += rejected
 
     def consume(self, records: Iterable[Record]) -> None:
-        for kind, run in groupby(records, type):
-            if kind is Listing:
-                for listings in batched(cast(Iterator[Listing], run), LISTED_AT_ONCE):
-                    self.knowledge.put(listings)
-            elif kind is Forgotten:
-                self._to_forget += [cast(Forgotten, record).user for record in run]
-            else:
+        for record in with_listings_batched(records):
+            if not isinstance(record, Forgotten):
                 self._forget_pending()
-                self._consume(run)
-
-    def _consume(self, records: Iterable[Record]) -> None:
-        for record in records:
             match record:
+                case list():
+                    self.knowledge.put(record)
+                case Forgotten():
+                    self._to_forget.append(record.user)
                 case Shown():
                     self._show(record)
                 case Watched():

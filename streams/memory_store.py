@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from streams.partition import Changes, StaleOffset
 from streams.progress import Progress
-from streams.records import Listing
+from streams.records import Listing, decode_listing
 from streams.stored_users import pack_user, unpack_user
 from streams.users import UserState
 
@@ -53,7 +53,7 @@ class MemoryStore:
 
     def __init__(self, capacity: int = 100_000) -> None:
         self._users = _Spilling(capacity, pack_user, unpack_user)
-        self._listings: _Spilling[Listing] = _Spilling(capacity, msgpack.encode, msgpack.Decoder(Listing).decode)
+        self._listings: _Spilling[Listing] = _Spilling(capacity, msgpack.encode, decode_listing)
         self.tombstones: dict[int, int] = {}
         self._progress = Progress()
         self._offset = 0

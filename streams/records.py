@@ -1,6 +1,6 @@
 """What the router and the workers hand to the learner, the retrainer and the API."""
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from streams.events import Attrs
 
@@ -93,3 +93,5 @@ class Tick(_Record):
 
 
 Record = Listing | Shown | Watched | Progressed | Closed | Corrected | Forgotten | Tick
+READERS = ("learner", "retrainer")
+decode_listing = msgpack.Decoder(Listing).decode

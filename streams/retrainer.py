@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from models.arrays import Floats
+from streams.batches import with_listings_batched
 from streams.catalog import HIDDEN, Catalog
 from streams.config import StreamConfig
 from streams.durations import DAY
@@ -68,15 +69,11 @@ class Retrainer:
         self._listings += len(listings)
 
     def consume(self, records: Iterable[Record]) -> None:
-        listings: list[Listing] = []
-        for record in records:
+        for record in with_listings_batched(records):
             match record:
-                case Listing():
-                    listings.append(record)
+                case list():
+                    self.put(record)
                 case Watched(viewer, video, seconds):
-                    if listings:
-                        self.put(listings)
-                        listings = []
                     example = Example(viewer.user, viewer.now, user_inputs(viewer, self.catalog), video, seconds)
                     self._examples.append(example)
                     self._latest[viewer.user, video] = example
@@ -84,8 +81,6 @@ class Retrainer:
                     self._latest[user, video].seconds = most(self._latest[user, video].seconds, seconds)
                 case Forgotten(user) if self._examples:
                     self._forgotten.add(user)
-        if listings:
-            self.put(listings)
 
     def retrain(self) -> Verdict:
         """Trains a copy of `retrieval` and gives it a new index. The copy takes its place if it passes the gate."""

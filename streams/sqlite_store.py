@@ -11,12 +11,11 @@ from streams.errors import StoredDataError
 from streams.events import wall_clock
 from streams.partition import Changes, StaleOffset
 from streams.progress import Progress
-from streams.records import Listing, Record
+from streams.records import READERS, Listing, Record, decode_listing
 from streams.stored_users import last_active, pack_user, unpack_user
 from streams.users import UserState
 
 FORMAT = 3
-READERS = ("learner", "retrainer")
 _RECORDS_PER_ROW = 256
 _SWEPT_AT_ONCE = 50  # users; requests wait meanwhile
 _SCHEMA = (
@@ -31,7 +30,6 @@ _SCHEMA = (
     "CREATE TABLE progress (worker BLOB NOT NULL, log_end INTEGER NOT NULL)",
     "CREATE TABLE readers (name TEXT PRIMARY KEY, read INTEGER NOT NULL, saved INTEGER NOT NULL)",
 )
-_decode_listing = msgpack.Decoder(Listing).decode
 _decode_records = msgpack.Decoder(list[Record]).decode
 
 
@@ -91,12 +89,12 @@ class SqliteStore:
     def listing(self, video: str) -> Listing | None:
         query = "SELECT listing FROM videos WHERE id = ?1 UNION ALL SELECT listing FROM mentions WHERE id = ?1"
         row = self._db.execute(query, (video,)).fetchone()
-        return _decode_listing(row[0]) if row else None
+        return decode_listing(row[0]) if row else None
 
     def listings(self) -> Iterator[Listing]:
         for table in ("mentions", "videos"):
             yield from (
-                _decode_listing(own) for (own,) in self._db.execute(f"SELECT listing FROM {table} ORDER BY rowid")
+                decode_listing(own) for (own,) in self._db.execute(f"SELECT listing FROM {table} ORDER BY rowid")
             )
 
     def deadlines(self) -> Iterator[tuple[int, str]]:

@@ -9,9 +9,8 @@ from models.table import Table, find, mix
 from streams.features.bags import DEVICE, SURFACE, USER
 
 _PLAYERS, _MOST_WAITING = 1000, 20_000
-_PLAYED, _SLATES, _SINCE, _EVIDENCE, _BROKEN, _DOUBTED = range(
-    6
-)  # the first two give the usual share of slates with a play
+# The first two give the usual share of slates with a play.
+_PLAYED, _SLATES, _SINCE, _EVIDENCE, _BROKEN, _DOUBTED = range(6)
 _LEAST_PLAYED = 30  # before that share is trusted
 _KEPT = 0.998  # of it, at each play
 _LEFT = 0.05  # of the usual share, when tracking is broken

@@ -2,11 +2,13 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -29,6 +31,10 @@ def until(condition, timeout=120, pause=0.05):
         assert time.monotonic() < deadline, "it didn't come true in time"
         time.sleep(pause)
     return value
+
+
+def resident(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 class Process:
@@ -81,6 +87,19 @@ class Process:
             int(pid) for pid in Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
         ]
 
+    def roles(self):
+        """An embedded service's learner and retrainer, by the locks that they hold."""
+
+        def found():
+            with suppress(FileNotFoundError):  # a process or a file has just gone
+                files = {
+                    own.readlink().name: pid for pid in self.children() for own in Path(f"/proc/{pid}/fd").iterdir()
+                }
+                pids = {role: files.get(f"{role}.lock") for role in ("learner", "retrainer")}
+                return all(pids.values()) and pids
+
+        return until(found)
+
     def post(self, *events):
         reply = self.client.post("/v1/events", json=list(events))
         assert reply.json() == {"accepted": len(events), "rejected": []}
@@ -105,6 +124,22 @@ class Process:
             return not any(lags) and not any(down) and not metrics["watchnext_open_joins"]
 
         until(settled, timeout, 0.2)
+
+
+@contextmanager
+def disk_full(service):
+    """No write of its processes succeeds meanwhile."""
+
+    def limit(size):
+        for pid in (service.process.pid, *service.children()):
+            with suppress(ProcessLookupError):
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    limit(0)
+    try:
+        yield
+    finally:
+        limit(resource.RLIM_INFINITY)
 
 
 class Service(Process):

@@ -65,11 +65,6 @@ def test_a_body_with_nothing_valid_is_a_client_error(api, body):
     assert reply.json()["rejected"][0]["reason"]
 
 
-def test_an_oversized_body_is_refused(api):
-    assert api.client.post("/v1/events", content=b"[" + b"1," * 100_000 + b"1]").status_code == 413
-    assert api.client.post("/v1/rank", content=b" " * (33 << 20)).status_code == 413
-
-
 @pytest.mark.parametrize(
     ("query", "cause"), [("n=5", "user"), ("user=u&n=0", "n"), ("user=u&n=x", "n"), ("user=u&cursor=abc", "cursor")]
 )

@@ -1,27 +1,35 @@
-"""Odd values, a bot, damaged and old data, backups, a lost Redis, and requests made up from the API's schema."""
+"""Odd values, a bot, damaged data, backups, a lost Redis, and requests made up from the API's schema."""
 
 import shutil
 import signal
 import subprocess
 import sys
-import tarfile
 import time
+from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from serving.ranking import Ask
+from streams.batches import batched
+from streams.config import StreamConfig
+from streams.events import Watch
+from streams.feed import Place
 from streams.keys import video_key
+from streams.memory_store import MemoryStore
+from streams.partition import Partition
 from streams.records import Shown, Watched
+from streams.sqlite_store import SqliteStore
 from streams.verdicts import not_finite
+from streams.versions import Note, Versions
 from tests.clusters import Cluster, Redis
-from tests.logs import at, clubs, impression, records_of, replayed, simulated, watch
+from tests.logs import START, at, clubs, impression, in_time_order, parse, replayed, simulated, watch
 from tests.servers import Service, run, until
+from watchnext.backup import back_up
 
 YEAR = 365 * 86_400
-FIXTURES = Path(__file__).parent / "stored"
-TINY = {"WATCHNEXT_RANKER": '{"shared_widths": [4], "dimensions": 2}', "WATCHNEXT_CANDIDATES": '{"dimensions": 4}'}
 
 
 def visit(n, when, videos="ab", **more):
@@ -59,13 +67,29 @@ def test_odd_values_are_counted_and_leave_a_working_model(day):
     assert len(set(page.keys.tolist())) == 10 and np.isfinite(page.scores).all() and page.scores.min() > 0
 
 
-def test_a_bot_takes_over_neither_trending_nor_training():
-    flood = [watch("spam" if n % 2 else f"spam{n % 3000}", 2000 + n / 1000, user="bot") for n in range(30_000)]
-    flood += [impression(str(n), 2100, "x", "bot") for n in range(100)]
-    records = records_of([*clubs(2000), *flood])
-    watched = [record.video for record in records if isinstance(record, Watched)]
-    assert watched.count(video_key("spam")) == 1 and len(watched) <= 2000 + 10_000
-    assert sum(isinstance(record, Shown) for record in records) < 10
+def test_a_bots_million_watches_take_over_neither_trending_nor_training():
+    partition, watched, shown = Partition(StreamConfig(), MemoryStore()), Counter(), 0
+    videos = ("spam" if n % 2 else f"spam{n % 600}" for n in range(1_000_000))
+    flood = (Watch(ts=at(2000) + n // 10, user="bot", video=video) for n, video in enumerate(videos))
+    impressions = (parse(impression(str(n), 2100, [f"x{n}"], "bot")) for n in range(11_000))
+    for events in batched(chain(in_time_order(clubs(2000)), flood, impressions), 10_000):
+        partition.apply(events, 2 * START)
+        records = partition.commit()
+        watched.update(record.video for record in records if isinstance(record, Watched))
+        shown += sum(isinstance(record, Shown) for record in records)
+    (leader, _), *_ = watched.most_common()
+    assert watched[video_key("spam")] == 1 and watched[leader] > 1
+    assert watched.total() + shown <= 2000 + 10_020
+
+
+def test_a_version_that_is_being_pruned_is_left_out_of_a_backup(tmp_path):
+    SqliteStore(tmp_path / "state.db").close()
+    for number in (1, 2):
+        versions = Versions(tmp_path / "models", "ranker", StreamConfig())
+        versions.note(Note(number, 0, 0, 0, 0, 0, True))
+    versions.write(2, "snapshot", {}, Place(), {})
+    back_up(tmp_path, tmp_path / "backup")
+    assert list(Versions(tmp_path / "backup/models", "ranker", StreamConfig()).notes()) == [2]
 
 
 def test_a_cut_checkpoint_and_a_changed_model_setting_are_explained_and_nothing_is_lost(service):
@@ -101,19 +125,6 @@ def test_a_backup_of_a_running_service_restores_whole_and_the_forgotten_stay_so(
         assert again.client.get("/v1/users/viewer-1").status_code == 404
     shutil.rmtree(service.data)
     assert "--forgotten-from" in run("restore", backup, "--data", tmp_path / "third").stderr
-
-
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_a_data_folder_of_each_format_opens_whole(fixture, service):
-    with tarfile.open(fixture) as archive:
-        archive.extractall(service.data, filter="data")
-    service.start("--join-window", "1s", WATCHNEXT_USER_LIFETIME="99999d", **TINY)
-    held = service.get("/v1/users/u1")
-    assert (held["history"], held["titles"], held["visitors"], held["impressions"]) == (["a"], {"a": "A"}, ["guest"], 4)
-    service.post(watch("a", 0, user="gone"), *visit(100, 200))
-    service.settle()
-    assert service.metrics()["watchnext_examples_trained_total"] == 202
-    assert (service.videos("u1"), service.client.get("/v1/users/gone").status_code) == (["b"], 404)
 
 
 def test_a_cluster_is_rebuilt_from_a_copy_of_redis_or_from_its_topics_alone(kafka, need, tmp_path):

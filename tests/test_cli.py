@@ -41,6 +41,23 @@ def test_a_bad_setting_is_named(tmp_path, text, reason):
         load_settings(tmp_path / "watchnext.toml")
 
 
+@pytest.mark.parametrize(
+    ("variable", "reason"),
+    [
+        ("WATCHNEXT_JOIN_WINDO", "is it WATCHNEXT_JOIN_WINDOW"),
+        ("WATCHNEXT_ADMIN_KEY", "is it WATCHNEXT_ADMIN_KEYS"),
+        ("WATCHNEXT_WEIGHTS_LIKE", "is it WATCHNEXT_WEIGHTS__LIKE"),
+        ("WATCHNEXT_WEIGHTS__LIKES", "`weights.likes`: there is no such setting"),
+    ],
+)
+def test_a_misspelt_variable_is_named_and_a_strangers_is_not(monkeypatch, variable, reason):
+    monkeypatch.setenv("WATCHNEXT_SERVICE_PORT", "80")
+    load_settings()
+    monkeypatch.setenv(variable, "1")
+    with pytest.raises(BadSettings, match=reason):
+        load_settings()
+
+
 def test_every_setting_is_documented():
     def names(model, prefix=""):
         for name, field in model.model_fields.items():

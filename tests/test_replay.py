@@ -1,6 +1,8 @@
 import os
+from multiprocessing import active_children
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -54,6 +56,19 @@ def test_two_runs_with_one_seed_write_the_same_files(tmp_path, events, plain):
     assert table["Examples trained"] == len(plain[0]) == 10_000
     assert table["AUC"] > 0.6
     assert replay(tmp_path, events, seed=1)[0] != plain[0]
+
+
+def test_a_ranker_in_a_second_process_gives_the_same_predictions_and_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("watchnext.replay._LENT_AFTER", 500)
+    events = in_time_order([*simulated(1200, days=3), {"type": "forget", "user": "viewer-1", "ts": MIDDLE}])
+    results, processes = [], []
+    for parallel in (False, True):
+        with Scoring(START + DAY // 2, tmp_path / "p.parquet") as scoring:
+            replay = Replay(StreamConfig(), scoring, parallel=parallel)
+            replay.run(event for event in events if not processes.append(len(active_children())))
+        results.append((pq.read_table(tmp_path / "p.parquet").to_pylist(), replay.learner.export(whole=True)))
+    assert max(processes) > processes[0]
+    np.testing.assert_equal(*results)
 
 
 @pytest.mark.parametrize("moment", [START + DAY // 3, MIDDLE, MIDDLE + DAY // 2])

@@ -1,5 +1,6 @@
 """The embedded service through crashes, restarts and model swaps."""
 
+import json
 import os
 import random
 import shutil
@@ -14,7 +15,7 @@ import httpx
 import pytest
 
 from tests.logs import simulated, write
-from tests.servers import run, until
+from tests.servers import disk_full, run, until
 
 
 def visit(number):
@@ -113,9 +114,8 @@ def test_a_backfill_is_learned_while_lists_keep_coming_and_the_log_is_trimmed(se
 
 def test_lists_and_events_go_on_while_training_is_down_and_it_comes_back(service):
     service.start("--join-window", "200ms")
-    for pid in service.children():
-        if b"resource_tracker" not in Path(f"/proc/{pid}/cmdline").read_bytes():
-            os.kill(pid, signal.SIGKILL)
+    for pid in service.roles().values():
+        os.kill(pid, signal.SIGKILL)
     service.post(*visit(0))
     assert sorted(service.videos("u0")) == ["a", "b"]
     until(lambda: service.metrics()["watchnext_examples_trained_total"] == 3)
@@ -136,6 +136,41 @@ def test_events_that_cannot_be_stored_are_refused_and_count_once_when_sent_again
     database.execute("ALTER TABLE users RENAME TO away")
     assert len(service.videos("u0")) == 4
     assert service.metrics()["watchnext_fallbacks_total"] == 1
+
+
+def test_a_full_disk_refuses_events_keeps_lists_and_loses_nothing(service):
+    service.start("--join-window", "200ms").post(*visit(0))
+    service.settle()
+    service.post(*visit(1))
+    with disk_full(service):
+        assert service.client.post("/v1/events", json=visit(7)).status_code == 503
+        time.sleep(3)  # in which the learner fails too
+        assert sorted(service.videos("u0")) == ["a", "b", "v1"]
+    service.post(*visit(7))
+    service.settle()
+    assert service.get("/v1/users/u0")["history"] == ["v7", "v0"]
+    assert service.metrics()["watchnext_examples_trained_total"] == 9
+
+
+def test_sigterm_answers_the_request_under_way_and_leaves_a_checkpoint(service):
+    service.start("--join-window", "200ms", WATCHNEXT_CHECKPOINT_EVERY="1h", WATCHNEXT_THREADS="2")
+    for number in range(10_000):  # never so quiet that it would checkpoint by itself
+        service.post(*visit(number))
+        if (trained := service.metrics()["watchnext_examples_trained_total"]) > 600:
+            break
+    assert max(own["examples"] for own in service.get("/v1/models") if "ranker" in own["version"]) < trained
+
+    def body():
+        yield b"["
+        time.sleep(0.5)
+        service.process.terminate()
+        time.sleep(0.5)
+        yield b'{"type": "watch", "user": "last", "video": "a"}]'
+
+    assert service.client.post("/v1/events", content=body()).json()["accepted"] == 1
+    assert service.process.wait(60) == 0
+    assert json.loads(max(service.data.glob("models/ranker/*.note")).read_text())["examples"] >= trained
+    assert service.start().get("/v1/users/last")["history"] == ["a"]
 
 
 def test_a_busy_folder_or_port_is_explained(service, tmp_path):

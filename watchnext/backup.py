@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec import DecodeError, json
+
 from streams.config import StreamConfig
 from streams.errors import Refusal
 from streams.events import wall_clock
@@ -13,6 +15,7 @@ from streams.identity import Erasure
 from streams.keys import user_key
 from streams.partition import Partition
 from streams.sqlite_store import SqliteStore
+from streams.versions import Note
 from watchnext.folder import DataFolder, is_taken
 
 _ORIGIN = "origin.txt"
@@ -35,19 +38,27 @@ def _new_folder(path: Path) -> Iterator[Path]:
         Path(partial).rename(path)
 
 
+def _copy_version(note: Path, folder: Path) -> None:
+    """Whole, or not at all if it is pruned meanwhile: there is then a later one. A rejected model has only a note."""
+    files = [note.with_suffix(".snapshot"), *[note.with_suffix(".graph")] * (folder.name == "candidates")]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        rejected = json.decode(note.read_bytes(), type=Note).passed is False
+        for file in (*(own for own in files if own.exists() or not rejected), note):
+            shutil.copy(file, folder)
+    except FileNotFoundError:
+        for file in files:
+            (folder / file.name).unlink(missing_ok=True)
+    except DecodeError as error:
+        raise Refusal(f"{note} is damaged ({error})") from None
+
+
 def _copy(source: Path, target: Path) -> None:
     """The models first: a checkpoint must not know records that the copy of the log lacks."""
     (target / "models").mkdir()
     with _store(source) as store:
-        for note in sorted(source.glob("models/*/*.note")):
-            (folder := target / note.parent.relative_to(source)).mkdir(parents=True, exist_ok=True)
-            files = [own for own in (note.with_suffix(".graph"), note.with_suffix(".snapshot")) if own.exists()]
-            try:
-                for file in (*files, note):
-                    shutil.copy(file, folder)
-            except FileNotFoundError:  # pruned just now, so there is a later one
-                for file in files:
-                    (folder / file.name).unlink(missing_ok=True)
+        for note in sorted(source.glob("models/*/*.note"), reverse=True):  # the latest, before it can be pruned
+            _copy_version(note, target / note.parent.relative_to(source))
         with suppress(FileNotFoundError):
             shutil.copy(source / "models/control.json", target / "models")
         store.copy_to(target / "state.db")

@@ -37,13 +37,14 @@ def demo(
     """Run the service with simulated viewers, and watch their lists improve."""
     from watchnext.children import Child
     from watchnext.demo import demo_settings, run_viewers
+    from watchnext.folder import is_taken
     from watchnext.serve import serve_embedded
     from watchnext.settings import load_settings
 
     if url:
         settings = load_settings(seed=seed)
         return run_viewers(url, settings.seed, duration, settings.header("admin"))
-    if data and data.is_dir() and any(data.iterdir()):
+    if data and is_taken(data):
         raise Refusal(f"{data} is not empty, and simulated viewers must not mix with other data")
     with TemporaryDirectory(prefix="watchnext-demo-") as scratch:
         settings = load_settings(data=data or scratch, port=port, seed=seed, **demo_settings())
@@ -116,8 +117,9 @@ def simulate(
     """Write a log of simulated viewers, to try `replay` and `send` on."""
     import msgspec
 
+    from streams.durations import DAY
     from streams.events import wall_clock
-    from watchnext.simulator import DAY, World
+    from watchnext.simulator import World
 
     stop = (wall_clock() // DAY - 1) * DAY
     start = stop - days * DAY

@@ -12,14 +12,13 @@ from serving.backend import Status, Unavailable
 from serving.served import Served
 from streams.events import Event, wall_clock
 from streams.partition import TICK, Partition
-from streams.records import Listing
-from streams.sqlite_store import READERS
+from streams.records import READERS, Listing
 from streams.users import UserState
 from watchnext.children import Child
 from watchnext.folder import DataFolder
 from watchnext.settings import Settings
 
-_SLICE = 10  # events between two turns of the event loop
+_SLICE = 20  # events between two turns of the event loop
 
 
 class _Batch(NamedTuple):

@@ -4,20 +4,18 @@ import copy
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from itertools import groupby
-from typing import cast
 
 from serving.ranking import Ask
 from serving.recommender import Recommender
 from serving.sources import gather
-from streams.batches import batched
-from streams.catalog import LISTED_AT_ONCE
+from streams.batches import batched, with_listings_batched
 from streams.config import StreamConfig
 from streams.events import Event, Impression, Watch
 from streams.knowledge import Knowledge
 from streams.learner import Learner
 from streams.memory_store import MemoryStore
 from streams.partition import Partition
-from streams.records import Listing, Record, Shown, Watched
+from streams.records import Record, Shown, Watched
 from streams.retrainer import Retrainer
 from streams.users import UserState
 from watchnext.scoring import LIST_LENGTH, Scoring
@@ -113,14 +111,13 @@ class Replay:
     def _learn(self, records: list[Record]) -> None:
         """Retraining falls due at a record, not at a batch's end, so it never depends on later events."""
         retrainer, frozen = self.retrainer, self.learner.frozen
-        for kind, run in groupby(records, type):
-            for some in batched(run, LISTED_AT_ONCE if kind is Listing else 1):
-                if kind is Listing:
-                    self.recommender.put(cast(list[Listing], some))
-                else:
-                    self.learner.consume(some)
-                if not frozen:
-                    retrainer.consume(some)
-                    due = kind in (Shown, Watched) and (retrainer.due or retrainer.index_lacks(0))
-                    if due and retrainer.retrain().passed:
-                        self.knowledge.use(retrainer.retrieval)
+        for record in with_listings_batched(records):
+            if isinstance(record, list):
+                self.recommender.put(record)
+            else:
+                self.learner.consume([record])
+            if not frozen:
+                retrainer.consume(record if isinstance(record, list) else [record])
+                due = isinstance(record, Shown | Watched) and (retrainer.due or retrainer.index_lacks(0))
+                if due and retrainer.retrain().passed:
+                    self.knowledge.use(retrainer.retrieval)

@@ -14,7 +14,7 @@ from streams.errors import Refusal
 from streams.events import Event, as_json
 from watchnext.outages import explain, without_secrets
 
-_BATCH_EVENTS, _BATCH_BYTES = 2000, 4 * 2**20
+_BATCH_EVENTS, _BATCH_BYTES = 2000, 2 * 2**20
 
 
 class SendFailed(Refusal):

@@ -1,7 +1,9 @@
 """Settings: flags, then WATCHNEXT_* variables, then a TOML file, then the defaults."""
 
+import os
 import tomllib
 from datetime import timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from serving.access import AccessConfig
 from streams.cluster.config import ClusterConfig, Names
 from streams.durations import Duration
 from streams.errors import Refusal
+
+_PREFIX = "WATCHNEXT_"
 
 
 class BadSettings(Refusal):
@@ -46,15 +50,27 @@ class Settings(ClusterConfig, AccessConfig):
             raise BadSettings(f"this role of a cluster needs {' and '.join(missing)}; see docs/cluster.md")
 
 
+def _check_variables() -> None:
+    """Only near misses are refused, since others set such variables too: Kubernetes does for a service of our name."""
+    known = [name.upper() for name in (*Settings.model_fields, "config")]
+    for variable in filter(lambda name: name.upper().startswith(_PREFIX), os.environ):
+        name = variable.upper().removeprefix(_PREFIX).partition("__")[0]
+        tables = [own for own in ("RANKER", "CANDIDATES", "WEIGHTS") if name.startswith(f"{own}_")]
+        meant = [f"{own}__{name[len(own) + 1 :]}" for own in tables] or get_close_matches(name, known, 1, 0.8)
+        if meant and name not in known:
+            raise BadSettings(f"{variable}: there is no such setting; is it {_PREFIX}{meant[0]}?")
+
+
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None were not given."""
+    _check_variables()
     try:
         written = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:
         raise BadSettings(f"{file}: {getattr(error, 'strerror', None) or error}") from None
 
     class Layered(BaseSettings, Settings):
-        model_config = SettingsConfigDict(env_prefix="WATCHNEXT_", env_nested_delimiter="__")
+        model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__")
 
         @classmethod
         def settings_customise_sources(

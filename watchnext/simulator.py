@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models.arrays import Array
+from streams.durations import DAY
 from watchnext.titles import CHANNEL_KINDS, TOPICS, subject, title
 
-DAY = 86_400_000
 _CLICKBAIT, _SEARCHING, _DELAYED, _REPEATED = 0.1, 0.1, 0.03, 0.02
 _VIDEO = np.dtype([("topic", int), ("quality", float), ("clickbait", bool), ("duration", float), ("published", int)])
 

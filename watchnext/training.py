@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 
 from serving.sources import gather
-from streams.batches import batched
-from streams.catalog import LISTED_AT_ONCE
+from streams.batches import LISTED_AT_ONCE, batched
 from streams.control import ControlFile, skipped
 from streams.durations import milliseconds
 from streams.feed import POLL, Feed, Place

@@ -12,7 +12,7 @@ from streams.cluster.lease import lease_key
 from streams.cluster.redis_store import ROUTER, as_progress, state_key
 from streams.cluster.topics import input_sources
 from streams.progress import Fate, Progress
-from streams.sqlite_store import READERS
+from streams.records import READERS
 
 
 class Overview(NamedTuple):

@@ -13,7 +13,7 @@ from streams.errors import Refusal, StoredDataError
 from streams.keys import user_key
 from streams.partition import Changes, StaleOffset
 from streams.progress import Progress
-from streams.records import Listing
+from streams.records import Listing, decode_listing
 from streams.stored_users import last_active, pack_user, unpack_user
 from streams.users import UserState
 
@@ -38,7 +38,6 @@ for _ = ARGV[2] + 1, redis.call('ZCARD', KEYS[3]) do
   redis.call('HDEL', KEYS[1], redis.call('ZPOPMIN', KEYS[3])[1])
 end
 """
-_decode_listing = msgpack.Decoder(Listing).decode
 
 
 def connect(config: ClusterConfig, timeout: float = 10) -> Any:
@@ -109,11 +108,11 @@ class RedisStore:
 
     def listing(self, video: str) -> Listing | None:
         packed = self._get(_VIDEO + video)
-        return _decode_listing(packed) if packed else None
+        return decode_listing(packed) if packed else None
 
     def listings(self) -> Iterator[Listing]:
         return (
-            _decode_listing(packed) for _, packed in self._client.hscan_iter(self._key, f"{_VIDEO}*", _FETCHED_AT_ONCE)
+            decode_listing(packed) for _, packed in self._client.hscan_iter(self._key, f"{_VIDEO}*", _FETCHED_AT_ONCE)
         )
 
     def deadlines(self) -> Iterator[tuple[int, str]]:

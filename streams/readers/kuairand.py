@@ -6,6 +6,7 @@ from typing import Any
 from streams.readers.cells import Row, digits, flag, identifier
 
 _ACTIONS = {"is_like": "like", "is_hate": "dislike", "is_forward": "share"}
+_REMEMBERED = 500_000  # rows; a repeat from further back is left to the worker
 _VIDEO_ATTRS = ("video_type", "upload_type", "music_type", "server_width", "server_height")
 
 
@@ -14,6 +15,7 @@ class _Log:
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
+        self._older: set[str] = set()
 
     def __call__(self, row: Row) -> list[Any]:
         ts, played = int(digits(row, "time_ms")), int(digits(row, "play_time_ms"))
@@ -24,8 +26,11 @@ class _Log:
         outcome = {"ts": (ts + played + 1) / 1000, "user": user, "video": video, "impression": name}
         watch = outcome | {"type": "watch", "id": name, "seconds": played / 1000, "skipped": not flag(row, "is_click")}
         actions = [action for column, action in _ACTIONS.items() if column in row and flag(row, column)]
-        if name in self._seen:  # a repeated row can differ in play time, and its outcome could then come first
+        # A repeated row can differ in play time, and its outcome could then come first.
+        if name in self._seen or name in self._older:
             return [shown]
+        if len(self._seen) >= _REMEMBERED:
+            self._seen, self._older = set(), self._seen
         self._seen.add(name)
         return [shown, watch, *(outcome | {"type": "feedback", "id": f"{name}:{a}", "action": a} for a in actions)]
 
