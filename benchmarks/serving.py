@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +23,15 @@ from streams.events import wall_clock
 from tests.clusters import free_port
 from tests.servers import until
 
-USERS, SECONDS, RATE, VISITS = 3000, 2, 200, 100
+USERS, TURNS, RATE, VISITS = 3000, 5, 200, 100
 
 
 def listing(query=""):
     return lambda n: request(f"/v1/recommendations?user=u{7 * n % USERS}{query}")
 
 
-def peer_rate(folder):
+@contextmanager
+def peer(folder):
     port = free_port()
 
     def listens():
@@ -40,10 +42,14 @@ def peer_rate(folder):
     with subprocess.Popen([sys.executable, "-m", "benchmarks.peers.server", folder, str(port)]) as process:
         try:
             until(listens, 900, 0.5)
-            closed_loop(port, listing(), 1)
-            return closed_loop(port, listing(), 2 * SECONDS)
+            yield port
         finally:
             process.terminate()
+
+
+def in_turns(loads):
+    """The median rate of each. They take turns, since a shared machine's speed drifts."""
+    return np.median([[closed_loop(port, message, 1) for port, message in loads] for _ in range(TURNS)], 0)
 
 
 def reading(site, service):
@@ -105,16 +111,18 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         site, folder = Site(arguments.videos, USERS), arguments.data or Path(scratch)
         load(site, folder)
-        peer = None if arguments.no_peer else peer_rate(folder)
-        with serving(folder, WATCHNEXT_RETRAIN_EVERY="15s", WATCHNEXT_CHECKPOINT_EVERY="30s") as service:
+        with (
+            nullcontext() if arguments.no_peer else peer(folder) as theirs,
+            serving(folder, WATCHNEXT_RETRAIN_EVERY="15s", WATCHNEXT_CHECKPOINT_EVERY="30s") as service,
+        ):
             settled(service)
             port, memory = service.client.base_url.port, service.metrics()["process_resident_memory_bytes"]
             print(f"Ready in {service.started_in:.0f} s; the API holds {memory / 2**30:.1f} GiB")
             header("Request", "A second")
-            for name, message in reading(site, service).items():
-                row(name, f"{closed_loop(port, message, SECONDS):,.0f}")
-            if peer:
-                row("A list of 10 from the peer", f"{peer:,.0f}")
+            loads = {name: (port, message) for name, message in reading(site, service).items()}
+            loads = ({"A list of 10 from the peer": (theirs, listing())} if theirs else {}) | loads
+            for name, rate in zip(loads, in_turns(loads.values()), strict=True):
+                row(name, f"{rate:,.0f}")
             busy(site, service)
             header("Events", "A second")
             watch = {"type": "watch", "video": "1"}

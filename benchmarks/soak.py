@@ -53,7 +53,7 @@ def faults(service, url, folder, period):
             assert {client.post("/v1/events", content=body).status_code for body in bodies} <= set(statuses)
 
     def bot():
-        watches = [{"type": "watch", "user": "bot", "video": f"video-{n % 10}"} for n in range(1000)]
+        watches = [{"type": "watch", "user": "bot", "video": f"video-{n}"} for n in range(1000)]
         send([json.dumps(watches)] * 1000, 200)
 
     def garbage():

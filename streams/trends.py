@@ -78,7 +78,8 @@ class Trends(Composite):
     def _rank(self) -> None:
         # All counts decay alike, so only a video that was just watched can overtake a leader.
         for leaders, (h, size) in zip(self._leaders, _LEADERS, strict=True):
-            keys = np.union1d(leaders, self._unranked)
+            keys = np.sort(np.concatenate([leaders, self._unranked]))
+            keys = keys[np.append(True, keys[1:] != keys[:-1])]  # as `np.union1d`, in a third of its time
             best = keys[np.argsort(-_levels(self.table.view, keys, h), kind="stable")[:size]]
             leaders[:] = 0
             leaders[: len(best)] = best
