@@ -48,7 +48,7 @@ def list_reply(
         assert entry is not None
         videos.append({"video": entry.video, "score": score} | ({"title": entry.title} if entry.title else {}))
         if ranking.propensities and key in ranking.propensities:
-            videos[-1]["propensity"] = ranking.propensities[key]
+            videos[-1]["propensity"] = round(ranking.propensities[key], 7)
             # The API stores nothing, so the impression that repeats `request` is the record.
             request += f";{len(videos)}={ranking.propensities[key]:.3g}"
     if explain:

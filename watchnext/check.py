@@ -125,3 +125,5 @@ def read_topics(log: Log, settings: Settings, most: int) -> None:
         raise Refusal(f"can't read from {explain(error)}") from None
     if not by_topic:
         raise Refusal(f"there are no records in {', '.join(settings.input_topics)}")
+    for topic in settings.topics:
+        log.understood.setdefault(topic, "empty, or not there")

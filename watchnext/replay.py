@@ -89,7 +89,10 @@ class Replay:
             counts.append(("Rows skipped", f"{self.learner.skipped_rows:,}", "while watches had stopped"))
         return [
             [(name, f"{value:.4f}", over) for name, (value, over) in self._scoring.quality().items()],
-            [*counts, ("Examples trained", f"{examples:,}", "")],
+            [
+                *counts,
+                ("Examples trained", f"{examples:,}", "" if examples else "no impressions; watches taught the lists"),
+            ],
             [
                 ("Seconds", f"{seconds:.1f}", "reading included"),
                 ("Events a second", f"{events / seconds:,.0f}", f"{events:,} events"),
