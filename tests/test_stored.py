@@ -15,6 +15,7 @@ from streams.cluster.clients import Message, Outlet
 from streams.cluster.redis_store import connect
 from streams.cluster.topics import CLUSTER_TOPICS, ensure_topics
 from tests.logs import watch
+from tests.servers import until
 from tests.test_bad_days import visit
 
 FIXTURES = Path(__file__).parent / "stored"
@@ -27,7 +28,7 @@ def check(api):
     assert (held["history"], held["titles"], held["visitors"], held["impressions"]) == (["a"], {"a": "A"}, ["guest"], 4)
     api.post(watch("a", 0, user="gone"), *visit(100, 200))
     api.settle()
-    assert api.metrics()["watchnext_examples_trained_total"] == 202
+    until(lambda: api.metrics()["watchnext_examples_trained_total"] == 202)  # a part batch waits for a tick
     assert (api.videos("u1"), api.client.get("/v1/users/gone").status_code) == (["b"], 404)
 
 
