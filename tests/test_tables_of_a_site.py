@@ -101,6 +101,8 @@ def test_a_date_that_can_be_read_in_several_ways_needs_a_flag(tmp_path):
         (CLEAN, CLEAN.replace(",", ";").replace("12.5", "12,5").replace("2467", "2.467"), "may mark thousands"),
         ("user_id", "who", "columns are not known"),
         ("timestamp", "watch_time", "columns are not known"),
+        (CLEAN, "user_id,clip,when\n7,a,1700000000\n7,b,1700000060\n", "only its user column is known"),
+        (CLEAN, "video_id,genre\na,comedy\na,drama\n", "A table of videos has one row for each"),
     ],
 )
 def test_what_could_be_misread_stops_the_file(tmp_path, old, new, cause):

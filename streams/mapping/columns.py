@@ -7,6 +7,7 @@ from typing import Any
 
 from streams.mapping.paths import compiled
 from streams.mapping.rules import Rule
+from streams.mapping.values import Ambiguous
 
 # In lower case and without separators, the best first.
 _NAMES = {
@@ -108,6 +109,16 @@ def _activity(
     return [*rules, watch]
 
 
+def _check_one_row_each(kind: str, path: str, sample: Sequence[Any]) -> None:
+    """Only the last row of each id would count. A few corrections are usual."""
+    ids = [str(id) for id in map(compiled(path), {str(row): row for row in sample}.values()) if id not in (None, "")]
+    if len(ids) > 1.1 * len(set(ids)):
+        raise Ambiguous(
+            f"only its {kind} column is known, and that repeats. A table of {kind}s has one row for each; one of"
+            " activity needs columns such as user_id, video_id and timestamp, or a `mapping` (docs/your-data.md)"
+        )
+
+
 def recognised(header: Sequence[str], actions: Collection[str], sample: Sequence[Any]) -> list[Rule] | None:
     """One of watches or impressions, of videos or of users. `actions` are the site's own names of feedback."""
     columns = _Columns(header)
@@ -124,5 +135,7 @@ def recognised(header: Sequence[str], actions: Collection[str], sample: Sequence
         # With a time and no sign of a catalog, it is more likely activity with a column that we don't know.
         if about.keys() & {"title", "channel", "tags"} or not columns.has("ts", but="createdat"):
             kind = "video" if "video" in about else "user"
+            if "title" not in about:
+                _check_one_row_each(kind, about[kind], sample)
             rules = [about | {"type": kind, "unit": columns.unit, "attrs": columns.rest()}]
     return [Rule.model_validate(rule) for rule in rules] or None
