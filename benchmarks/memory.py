@@ -1,9 +1,12 @@
-"""What users' state takes in the stores, and whether one-off ids leave a cluster's memory level. Simulated.
+"""The memory of a replay of a large log, of users' state, and of a cluster under one-off ids. Simulated.
 
-./run python -m benchmarks.memory [--users N] [--one-offs N]
+./run python -m benchmarks.memory [--log-visits N] [--users N] [--one-offs N]
 """
 
 import argparse
+import json
+import os
+import resource
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -14,14 +17,33 @@ from benchmarks.runs import header, row
 from streams.batches import batched
 from streams.cluster.config import ClusterConfig
 from streams.cluster.redis_store import RedisStore, connect
+from streams.durations import DAY
 from streams.events import Impression, Watch, wall_clock
 from streams.partition import Partition
 from streams.sqlite_store import SqliteStore
 from tests.clusters import own_cluster
 from tests.logs import START
-from tests.servers import resident
+from tests.servers import resident, run
+from watchnext.simulator import World
 
 LIMITS = dict.fromkeys(("max_users", "max_videos", "max_held_rows", "max_statistics_rows", "max_open_joins"), 10_000)
+
+
+def large_log(visits):
+    """Each impression carries 32 KB of text, so that the log outgrows the memory in minutes rather than hours."""
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as log:
+        for event in World(0, START, 10_000, 5000).log(visits, START, START + 4 * DAY):
+            if event["type"] == "impression":
+                event["context"] = {f"note{n}": f"{event['ts']} ".ljust(8000, "x") for n in range(4)}
+            print(json.dumps(event), file=log)
+        log.flush()
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(cores)])  # on one core a replay is one process
+        result = run("replay", log.name, timeout=3600)
+        os.sched_setaffinity(0, cores)
+        assert result.returncode == 0, result.stderr
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        print(f"A replay of {log.tell() / 2**30:.1f} GiB held at most {peak / 2**20:.1f} GiB\n{result.stdout}")
 
 
 def seven_events(users, shown):
@@ -68,7 +90,7 @@ def one_offs(cluster, count):
     cluster.settings |= LIMITS | {"retrain_every": "5s"}
     api, redis = cluster.start("worker", "learner", "retrainer"), connect(cluster.config)
     header("One-off users, videos and impressions", *(f"{role.arguments[0]}, MiB" for role in cluster.roles), "Redis")
-    for part in batched(range(count), count // 4):
+    for part in batched(range(count), count // 10):
         for some in batched(part, 5000):
             api.post(*({"type": "impression", "id": "i", "user": f"u{n}", "videos": [f"v{n}"]} for n in some))
             api.videos(f"stranger{some[0]}")
@@ -79,9 +101,12 @@ def one_offs(cluster, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--log-visits", type=int, default=150_000)
     parser.add_argument("--users", type=int, default=100_000)
     parser.add_argument("--one-offs", type=int, default=400_000)
     arguments = parser.parse_args()
+    if arguments.log_visits:
+        large_log(arguments.log_visits)
     with own_cluster() as cluster:
         if arguments.users:
             state_sizes(cluster, arguments.users)
