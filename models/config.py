@@ -8,6 +8,7 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
 
 OBJECTIVES = ("click", "seconds", "completion", "like", "dislike", "share", "rating")  # a site's own come after
 MOST_DAYS = 1024  # that a row can be kept untrained
+MOST_SIGHTINGS = 0xF  # that are counted before a key gets a row
 # Cheng et al. (2016) and Covington et al. (2016). The experts are the third of the ranker's three layers.
 PAPER_SIZES = {
     "ranker": {"dimensions": 32, "shared_widths": (1024, 512), "expert_width": 256, "tower_width": 64},
@@ -27,7 +28,7 @@ class RankerConfig(Config):
     tower_width: int = Field(default=24, ge=1)
     batch_size: int = Field(default=256, ge=1)
     learning_rate: float = Field(default=0.001, gt=0)
-    min_count: int = Field(default=5, ge=1, le=255)
+    min_count: int = Field(default=5, ge=1, le=MOST_SIGHTINGS)
     max_rows: int = Field(default=2_000_000, ge=100_000)
     wide: bool = True
     position_tower: bool = True

@@ -5,20 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from models.arrays import Array, Composite, Ints, Saved, kernel
-from models.config import MOST_DAYS
-from models.table import Table, View, find
+from models.config import MOST_DAYS, MOST_SIGHTINGS
+from models.table import Table, View, find, mix
 
-_COUNTERS = 1 << 22
+_COUNTERS = 1 << 21
+_TAG = 0xFFFF ^ MOST_SIGHTINGS  # the bits of a counter that say whose it is
 
 
 @kernel
-def _count(
-    view: View, stamps: Ints, changed: Array, counts: Array, keys: Ints, least: int, step: int
-) -> tuple[Ints, int]:
-    """Touch the keys that have rows and count the others. Returns those now frequent, and how many were counted."""
+def _count(view: View, stamps: Ints, changed: Array, counts: Array, keys: Ints, least: int, step: int) -> Ints:
+    """Touch the keys that have rows and count the others. Returns those now frequent."""
     slots = view.slots
     due = np.empty(len(keys), np.int64)
-    found = counted = 0
+    found = 0
     for key in keys:
         if key == 0:
             continue
@@ -27,47 +26,44 @@ def _count(
             stamps[row] = step
             changed[row] = True
             continue
-        counted += 1
-        at = (key >> 32 ^ key) & (len(counts) - 1)
-        counts[at] = min(counts[at] + 1, 255)
-        if counts[at] >= least:
+        mixed = mix(key, 0)
+        at, tag = mixed & (len(counts) - 1), mixed >> 48 & _TAG
+        seen = counts[at] & MOST_SIGHTINGS if counts[at] & _TAG == tag else 0
+        counts[at] = tag | min(seen + 1, least)
+        if seen + 1 >= least:
             due[found] = key
             found += 1
-    return due[:found], counted
+    return due[:found]
 
 
 class FrequentRows(Composite):
-    """Rare keys share a fixed array of counters, so one-off ids take no memory."""
+    """Rare keys share a fixed array of counters. A key that takes over another's starts at zero, or one-off ids would
+    add up to rows.
+    """
 
     def __init__(self, width: int, capacity: int, min_count: int) -> None:
         self.table = Table(capacity, floats=width)
         self._min_count = min_count
-        self._counts = np.zeros(_COUNTERS, np.uint8)
-        self._tally = np.zeros(2, np.int64)  # steps; keys counted since the counters were halved
+        self._counts = np.zeros(_COUNTERS, np.uint16)
+        self._step = np.zeros(1, np.int64)
         self._days = np.zeros(MOST_DAYS, np.int64)  # the step at which each of the last days ended, latest first
 
     @property
     def step(self) -> int:
-        return int(self._tally[0])
+        return int(self._step[0])
 
     def parts(self) -> Mapping[str, Saved | Array]:
         return {"table": self.table}
 
     def training_parts(self) -> Mapping[str, Saved | Array]:
-        return {"counts": self._counts, "tally": self._tally, "days": self._days}
+        return {"counts": self._counts, "step": self._step, "days": self._days}
 
     def observe(self, keys: Ints) -> Ints:
         """Note that `keys` are about to be trained. Returns the rows that this created."""
         table = self.table
-        self._tally[0] += 1
+        self._step += 1
         step = self.step
-        due, counted = _count(
-            table.view, table.stamps, table.changed, self._counts, keys.ravel(), self._min_count, step
-        )
-        self._tally[1] += counted
-        if self._tally[1] > _COUNTERS // 2:  # or collisions would in the end admit everything
-            self._counts >>= 1
-            self._tally[1] = 0
+        due = _count(table.view, table.stamps, table.changed, self._counts, keys.ravel(), self._min_count, step)
         return table.admit(np.unique(due), step) if len(due) else due
 
     def age(self, lifetime: int) -> None:

@@ -46,6 +46,14 @@ def test_only_frequent_keys_get_a_row():
     assert (table.table.find(keys([1, 2])) >= 0).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("min_count", [2, 5])
+def test_millions_of_one_off_keys_get_hardly_any_rows_and_those_that_come_back_do(min_count):
+    table, random, regulars = embeddings(min_count), np.random.default_rng(0), keys(range(1000))
+    for _ in range(50):
+        table.observe(np.concatenate([random.integers(1, 2**63, 100_000), regulars]))
+    assert (table.table.find(regulars) >= 0).all() and table.table.size < 1000 + 2000
+
+
 def test_a_step_is_adagrad_on_the_rows_of_its_batch_and_no_others():
     table, bounds = embeddings(1), field_bounds([2])
     table.update(keys(range(10_000)).reshape(-1, 2), bounds, np.zeros((5000, 1, 4), np.float32))
