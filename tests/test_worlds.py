@@ -49,8 +49,7 @@ def test_a_truly_better_arm_is_found():
 
 
 def test_exploration_brings_good_uploads_to_their_audience_sooner():
-    def hours(share):  # over two worlds, since one has only about a dozen good uploads
-        runs = [trials.new_uploads(seed, {"explore": share}, 4, 1000, 400, 1000) for seed in range(2)]
-        return sum(run["Hours to its audience, median"] for run in runs)
+    def hours(share):
+        return trials.new_uploads(0, {"explore": share}, 4, 3000, 1000, 1000)["Hours to its audience, mean"]
 
     assert 2 * hours(0.05) <= hours(0)
